@@ -1,0 +1,1 @@
+"""Timings against peers, and simulations too long for the test suite."""

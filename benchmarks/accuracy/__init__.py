@@ -1,0 +1,1 @@
+"""Simulations and large runs, each started as `python -m benchmarks.accuracy.NAME`."""

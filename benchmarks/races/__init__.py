@@ -1,0 +1,1 @@
+"""One module per job, each with a list `RACES`."""

@@ -1,0 +1,32 @@
+from . import simulate as simulate
+from .association import corrected_association as corrected_association
+from .association import priors as priors
+from .core.errors import InputError as InputError
+from .core.errors import RisksetWarning as RisksetWarning
+from .core.outcome import outcome as outcome
+from .core.sequences import VisitSequences as VisitSequences
+from .curves import cumulative_incidence as cumulative_incidence
+from .curves import gray_test as gray_test
+from .curves import incidence_rate as incidence_rate
+from .curves import kaplan_meier as kaplan_meier
+from .curves import logrank as logrank
+from .curves import nelson_aalen as nelson_aalen
+from .evaluate import compare as compare
+from .incidence import reviewed_incidence as reviewed_incidence
+from .metrics import calibration as calibration
+from .metrics import concordance as concordance
+from .models.auto import AutoSurvival as AutoSurvival
+from .models.boost import SurvivalBoost as SurvivalBoost
+from .models.cox import Cox as Cox
+from .models.cox import FineGray as FineGray
+from .models.coxnet import CoxNet as CoxNet
+from .models.coxnet import coxnet_path as coxnet_path
+from .models.files import load as load
+from .models.files import save as save
+from .models.forest import SurvivalForest as SurvivalForest
+from .models.lstm import SurvivalLSTM as SurvivalLSTM
+from .prepare.discretize import Discretizer as Discretizer
+from .prepare.impute import ChainedImputer as ChainedImputer
+from .study import Study as Study
+
+__version__: str

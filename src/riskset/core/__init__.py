@@ -1,0 +1,1 @@
+"""Types and routines that every other package builds on."""

@@ -1,0 +1,115 @@
+"""Array types, and checked conversion of the vectors that users pass."""
+
+from typing import Any, TypeAlias
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from riskset.core.errors import InputError, listing, plural
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+Vector: TypeAlias = Any
+"""A list, a NumPy array, or a pandas, Polars or Arrow column."""
+Seed: TypeAlias = int | np.random.Generator | None
+
+
+def rows(mask: Bools) -> str:
+    """Count and locate offending rows: `2 rows (positions 4, 17)`."""
+    positions = np.flatnonzero(mask)
+    word = "position" if len(positions) == 1 else "positions"
+    return f"{plural(len(positions), 'row')} ({word} {listing(positions)})"
+
+
+def as_series(values: Vector, name: str, length: int | None = None) -> pl.Series:
+    """One Polars column, with null for every kind of missing value."""
+    series = _to_polars(values, name).alias(name)
+    if length is not None and len(series) != length:
+        raise InputError(f"{name} has {len(series):,} values, but there are {length:,} rows.")
+    return series.fill_nan(None) if series.dtype.is_float() else series
+
+
+def _to_polars(values: Vector, name: str) -> pl.Series:
+    if isinstance(values, pl.Series):
+        return values
+    try:
+        column = nw.from_native(values, series_only=True, pass_through=True)
+        if isinstance(column, nw.Series):
+            if column.implementation.is_pandas_like() and column.dtype in (nw.Categorical, nw.Enum):
+                # Plain conversion loses the order of the levels, and makes numbers of 1, 2, 3.
+                levels = [str(level) for level in values.cat.categories]
+                codes = pl.Series(values.cat.codes.to_numpy()).replace(-1, None)
+                return pl.Series(levels, dtype=pl.Enum(levels)).gather(codes)
+            return column.to_polars()
+        array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+        if array.ndim == 1 and array.dtype != object:
+            return pl.Series(array)
+        if array.ndim == 1:
+            items = [item.item() if isinstance(item, np.generic) else item for item in array]
+            return pl.Series([None if item != item else item for item in items], strict=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{name} mixes kinds of value ({error}). Make it all numbers or all text."
+        ) from error
+    raise InputError(f"{name} must hold one value per row, but has shape {array.shape}.")
+
+
+def as_floats(
+    values: Vector, name: str, length: int | None = None, *, allow_missing: bool = False
+) -> Floats:
+    """Finite numbers as a contiguous, writable array; missing ones are NaN where allowed."""
+    if isinstance(values, np.ndarray) and values.shape == (length,) and values.dtype.kind in "fiub":
+        numbers = values
+    else:
+        series = as_series(values, name, length)
+        if not (series.dtype.is_numeric() or series.dtype in (pl.Boolean, pl.Null)):
+            examples = listing(series.drop_nulls().unique(maintain_order=True).head(3))
+            raise InputError(f"{name} must be numbers, but holds {examples}. Convert it first.")
+        numbers = series.cast(pl.Float64).to_numpy()
+    # Numba compiles again for read-only or strided arrays, so hand it one layout only.
+    floats: Floats = np.require(numbers, np.float64, ["C", "W"])
+    if not np.isfinite(floats).all():
+        if (infinite := np.isinf(floats)).any():
+            raise InputError(f"{name} is infinite in {rows(infinite)}. Correct those values.")
+        if not allow_missing:
+            raise InputError(
+                f"{name} is missing in {rows(np.isnan(floats))}. Fill in or remove those rows."
+            )
+    return floats
+
+
+def as_weights(weights: Vector | None, length: int, name: str = "weights") -> Floats:
+    """Non-negative row weights; all 1 if none are given."""
+    if weights is None:
+        return np.ones(length)
+    values = as_floats(weights, name, length)
+    if (values < 0).any():
+        raise InputError(f"{name} is negative in {rows(values < 0)}. Weights must be 0 or more.")
+    if length and not values.any():
+        raise InputError(f"{name} is 0 in every row. At least one weight must be positive.")
+    return values
+
+
+def as_groups(values: Vector, name: str, length: int) -> tuple[Ints, list[Any]]:
+    """Each row's group as a number from 0, and the groups' labels in sorted order."""
+    series = as_series(values, name, length)
+    if series.has_nulls():
+        raise InputError(
+            f"{name} is missing in {rows(series.is_null().to_numpy())}. "
+            "Give those rows a group of their own, or remove them."
+        )
+    if isinstance(series.dtype, pl.Categorical):
+        series = series.cast(pl.String)
+    codes = series.to_physical().rank("dense").to_numpy().astype(np.int64) - 1
+    return codes, series.unique().sort().to_list()
+
+
+def as_times(times: Vector | float, name: str = "times") -> Floats:
+    """One or several times at which to evaluate a curve, in the caller's order."""
+    values = as_floats(np.atleast_1d(times) if np.ndim(times) == 0 else times, name)
+    if (values < 0).any():
+        raise InputError(f"{name} cannot be negative, but includes {listing(values[values < 0])}.")
+    return values

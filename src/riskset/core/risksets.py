@@ -1,0 +1,220 @@
+"""Sums over risk sets: the partial likelihood behind plain, penalised, boosted and neural Cox.
+
+Rows stay in the caller's order. The distinct event times of all strata are numbered in one
+sequence, and each row is at risk for a run of those numbers, so every sum is one pass over
+the rows and one over the times.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from riskset.core.arrays import Bools, Floats, Ints
+from riskset.core.errors import check_choice
+from riskset.core.jit import kernel
+from riskset.core.outcome import Outcome, entry_of
+
+TIES = ("efron", "breslow")
+
+
+@dataclass(frozen=True)
+class PartialLikelihood:
+    """The partial likelihood at one linear predictor, and the sums that its derivatives need.
+
+    At an event time with d tied events, the j-th sees the risk set with a share f = j / d of
+    the tied rows removed (Efron), or f = 0 (Breslow). Call that total D.
+
+    Attributes
+    ----------
+    loglik
+        The log partial likelihood.
+    risk
+        Per row, weight x exp(eta - shift).
+    expected
+        Per row, weight x the number of events expected during its follow-up.
+    gradient
+        Per row, the derivative of `loglik` by eta: weight x the martingale residual.
+    shift
+        Per event time, what was taken from eta in that stratum to keep exp() finite.
+    inverse
+        Event times x 2: the weighted sums of 1 / D and f / D.
+    inverse_square
+        Event times x 3: the weighted sums of 1 / D², f / D² and f² / D².
+    """
+
+    loglik: float
+    risk: Floats
+    expected: Floats
+    gradient: Floats
+    shift: Floats
+    inverse: Floats
+    inverse_square: Floats
+
+    @property
+    def log_hazard(self) -> Floats:
+        """The log of the baseline hazard's jump at each event time, where eta is 0."""
+        return np.log(self.inverse[:, 0]) - self.shift
+
+
+class RiskSets:
+    """Who is at risk at each event time of one cause. Other causes count as censoring.
+
+    Attributes
+    ----------
+    times
+        The distinct event times, ascending within each stratum.
+    bounds
+        Stratum s owns `times[bounds[s]:bounds[s + 1]]`.
+    first, stop
+        Row i is at risk at `times[first[i]:stop[i]]`; its event, if any, is the last of these.
+    """
+
+    def __init__(
+        self,
+        y: Outcome,
+        cause: int = 1,
+        weights: Floats | None = None,
+        strata: Ints | None = None,
+        ties: str = "efron",
+    ) -> None:
+        check_choice("ties", ties, TIES)
+        self.efron = ties == "efron"
+        self.weights = np.ones(len(y)) if weights is None else weights
+        self.strata = np.zeros(len(y), np.int64) if strata is None else strata.astype(np.int64)
+        self.is_event: Bools = (y["event"] == cause) & (self.weights > 0)
+
+        # A stratum and a rank among all event times make one sortable key.
+        clock = np.unique(y["time"][self.is_event])
+        origin = self.strata * (len(clock) + 1)
+        exit_key = origin + np.searchsorted(clock, y["time"], side="right")
+        entry = entry_of(y)
+        entry_key = origin if entry is None else origin + np.searchsorted(clock, entry, "right")
+        keys = np.unique(exit_key[self.is_event])
+        stratum, rank = np.divmod(keys, len(clock) + 1)
+
+        self.times: Floats = clock[rank - 1]
+        self.bounds = np.searchsorted(stratum, np.arange(self.strata.max() + 2))
+        self.first = entry_key if strata is None else np.searchsorted(keys, entry_key, "right")
+        self.stop = exit_key if strata is None else np.searchsorted(keys, exit_key, "right")
+        event_at = self.stop[self.is_event] - 1
+        self.event_counts = np.bincount(event_at, minlength=len(keys))
+        self.event_weights = np.bincount(event_at, self.weights[self.is_event], len(keys))
+        self._stratum_of_time = stratum
+        self._observed = self.weights * self.is_event
+
+    def evaluate(self, eta: Floats) -> PartialLikelihood:
+        """The partial likelihood at the linear predictor `eta`."""
+        shift, risk = _centre(eta, self.strata, len(self.bounds) - 1)
+        loglik = float(self._observed @ risk)
+        np.exp(risk, out=risk)
+        risk *= self.weights
+        at_risk, tied = self.totals(risk)
+        log_totals, inverse, inverse_square = _tie_sums(
+            at_risk, tied, self.event_counts, self.event_weights, self.efron
+        )
+        expected = risk * self.accumulate(inverse[:, 0], inverse[:, 1])
+        return PartialLikelihood(
+            loglik=loglik - log_totals,
+            risk=risk,
+            expected=expected,
+            gradient=self._observed - expected,
+            shift=shift[self._stratum_of_time],
+            inverse=inverse,
+            inverse_square=inverse_square,
+        )
+
+    def curvature(self, fit: PartialLikelihood) -> Floats:
+        """Per row, minus the second derivative of the log likelihood by its own eta."""
+        whole, share, share_square = fit.inverse_square.T
+        return fit.expected - fit.risk**2 * self.accumulate(whole, 2 * share - share_square)
+
+    def totals(self, values: Floats) -> tuple[Floats, Floats]:
+        """Per event time, the sum of `values` over the rows at risk and over the events."""
+        return _totals(values, self.first, self.stop, self.is_event, self.strata, self.bounds)
+
+    def accumulate(self, steps: Floats, own_discount: Floats) -> Floats:
+        """Per row, the sum of `steps` while at risk, less `own_discount` at its own event."""
+        return _accumulate(
+            np.ascontiguousarray(steps),
+            np.ascontiguousarray(own_discount),
+            self.first,
+            self.stop,
+            self.is_event,
+            self.strata,
+            self.bounds,
+        )
+
+
+@kernel
+def _centre(eta: Floats, strata: Ints, n_strata: int) -> tuple[Floats, Floats]:
+    """Each stratum's largest eta, and eta less that."""
+    largest = np.full(n_strata, -np.inf)
+    for i in range(len(eta)):
+        largest[strata[i]] = max(largest[strata[i]], eta[i])
+    centred = np.empty(len(eta))
+    for i in range(len(eta)):
+        centred[i] = eta[i] - largest[strata[i]]
+    return largest, centred
+
+
+@kernel
+def _totals(
+    values: Floats, first: Ints, stop: Ints, is_event: Bools, strata: Ints, bounds: Ints
+) -> tuple[Floats, Floats]:
+    at_risk, tied = np.zeros(bounds[-1]), np.zeros(bounds[-1])
+    for i in range(len(values)):
+        if stop[i] > first[i]:
+            at_risk[stop[i] - 1] += values[i]
+            tied[stop[i] - 1] += values[i] * is_event[i]
+            if first[i] > bounds[strata[i]]:
+                at_risk[first[i] - 1] -= values[i]
+    for s in range(len(bounds) - 1):
+        for k in range(bounds[s + 1] - 2, bounds[s] - 1, -1):
+            at_risk[k] += at_risk[k + 1]
+    return at_risk, tied
+
+
+@kernel
+def _tie_sums(
+    at_risk: Floats, tied: Floats, counts: Ints, weights: Floats, efron: bool
+) -> tuple[float, Floats, Floats]:
+    log_totals = 0.0
+    inverse, inverse_square = np.zeros((len(counts), 2)), np.zeros((len(counts), 3))
+    for k in range(len(counts)):
+        turns = counts[k] if efron else 1
+        weight = weights[k] / turns
+        for j in range(turns):
+            share = j / turns
+            total = at_risk[k] - share * tied[k]
+            log_totals += weight * np.log(total)
+            once = weight / total
+            twice = once / total
+            inverse[k, 0] += once
+            inverse[k, 1] += once * share
+            inverse_square[k, 0] += twice
+            inverse_square[k, 1] += twice * share
+            inverse_square[k, 2] += twice * share * share
+    return log_totals, inverse, inverse_square
+
+
+@kernel
+def _accumulate(
+    steps: Floats,
+    own_discount: Floats,
+    first: Ints,
+    stop: Ints,
+    is_event: Bools,
+    strata: Ints,
+    bounds: Ints,
+) -> Floats:
+    # Stratum s is offset by s, which gives each its own leading zero.
+    running = np.zeros(len(steps) + len(bounds))
+    for s in range(len(bounds) - 1):
+        for k in range(bounds[s], bounds[s + 1]):
+            running[k + s + 1] = running[k + s] + steps[k]
+    result = np.empty(len(first))
+    for i in range(len(first)):
+        result[i] = running[stop[i] + strata[i]] - running[first[i] + strata[i]]
+        if is_event[i]:
+            result[i] -= own_discount[stop[i] - 1]
+    return result

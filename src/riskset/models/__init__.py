@@ -1,0 +1,1 @@
+"""Survival models, all under one contract, and their files."""

@@ -1,0 +1,1 @@
+from .wide import wide_cohort as wide_cohort
