@@ -1,1 +1,2 @@
 from .wide import wide_cohort as wide_cohort
+from .ehr import records as records
