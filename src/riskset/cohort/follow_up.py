@@ -1,0 +1,118 @@
+"""When observation ends, and what ended each patient's follow-up."""
+
+import ibis
+import polars as pl
+from ibis import _
+
+from riskset.cohort.queries import attach, shifted
+from riskset.cohort.rules import FollowUpRules, OutcomeRules
+from riskset.core.errors import InputError
+from riskset.records.records import Records
+
+CENSORING = {  # By the column that holds each one's date. The first wins a tie.
+    "maximum": "maximum follow-up",
+    "stop": "stop code",
+    "cut": "data cut",
+    "period": "end of observation period",
+    "lost": "last visit",
+    "gap": "gap without visits",
+}
+
+
+def with_defaults(records: Records, rules: FollowUpRules) -> FollowUpRules:
+    """Fill in the format's `until`, and the data cut where it is needed."""
+    until = rules.until or records.default_until
+    if until is None:
+        raise InputError(
+            "These records do not say when observation ends. Under [follow_up], set until = "
+            '"last_visit" with grace = "1y" (or however long deaths are traced), or, if dates '
+            'are real, until = "data_end" with end = the date of the data cut.'
+        )
+    if until == "observation_period" and records.periods is None:
+        raise InputError(
+            'These records have no observation periods. Set until = "data_end" or "last_visit".'
+        )
+    end = rules.end
+    if end is None and (until == "data_end" or rules.grace is not None):
+        end = records.data_end()
+    if end is None and until == "data_end":
+        raise InputError(
+            'These records have no data cut for until = "data_end". Give its date as end, or, '
+            'if dates are shifted, set until = "last_visit" with a grace such as "1y".'
+        )
+    return rules.model_copy(update={"until": until, "end": end})
+
+
+def with_censoring(records: Records, rules: FollowUpRules, table: ibis.Table) -> ibis.Table:
+    """Add a column of `CENSORING` for each rule in force, and `observation_end`.
+
+    `table` brings `stop` with it, since that is found in the same scan as the outcome.
+    """
+    ends = {}
+    if rules.max:
+        ends["maximum"] = shifted(table.index_date, rules.max)
+    if rules.end:
+        ends["cut"] = ibis.literal(rules.end)
+    if records.periods is not None and rules.until != "data_end":
+        ends["period"] = table.period_end
+    if rules.until == "last_visit" and rules.grace is None:
+        ends["lost"] = ibis.coalesce(table.death_date, table.last_visit, table.index_date)
+    elif rules.grace is not None:
+        ends["lost"] = shifted(table.last_visit, rules.grace).coalesce(table.index_date)
+    table = table.mutate(**ends)
+    dates = [table[name] for name in ("death_date", *CENSORING) if name in table.columns]
+    table = table.mutate(observation_end=ibis.least(*dates))
+    if not rules.gap:
+        return table
+    table = attach(table, _silences(records, table, rules.gap))
+    quiet_from = table.quiet_from.coalesce(table.entry_date)
+    gap_end = shifted(quiet_from, rules.gap)
+    if rules.gap_censors_at == "last_visit":  # Only a gap that was seen to its end is a gap.
+        gap_end = (gap_end < table.observation_end).ifelse(quiet_from, ibis.null("date"))
+    return table.mutate(gap=gap_end, observation_end=ibis.least(table.observation_end, gap_end))
+
+
+def endings(table: pl.DataFrame, outcome: OutcomeRules) -> pl.DataFrame:
+    """Add `time`, `event` and `reason`, from the earliest of the dates that end follow-up.
+
+    On one day the outcome comes first, then the named competing events, death and censoring.
+    """
+    names = outcome.causes
+    candidates = [
+        *((f"next_{code}", code, names[code]) for code in outcome.coded),
+        ("death_date", outcome.death_code, "death"),
+        *((column, 0, reason) for column, reason in CENSORING.items() if column in table),
+    ]
+    end = pl.min_horizontal(column for column, *_ in candidates)
+    return table.with_columns(
+        time=(end - pl.col("index_date")).dt.total_days(),
+        event=pl.coalesce(pl.when(pl.col(c) == end).then(code) for c, code, _ in candidates),
+        reason=pl.coalesce(pl.when(pl.col(c) == end).then(pl.lit(why)) for c, _, why in candidates),
+    )
+
+
+def potential_end(table: pl.DataFrame, rules: FollowUpRules) -> pl.Expr:
+    """When observation would have ended but for death; null where the records cannot say.
+
+    A death stops visits, and may close an observation period, so only the dates that were
+    fixed without regard to it are known for those who died under observation.
+    """
+    death, end = pl.col("death_date"), pl.col("observation_end")
+    fixed = [column for column in ("maximum", "cut", "period") if column in table]
+    known = pl.lit(rules.until != "last_visit" and not rules.gap)
+    if "period" in fixed:
+        known &= pl.col("period") > death
+    had_they_lived = pl.when(known).then(pl.min_horizontal(pl.lit(None, pl.Date), *fixed))
+    return pl.when(death == end).then(had_they_lived).otherwise(end)
+
+
+def _silences(records: Records, patients: ibis.Table, gap: float) -> ibis.Table:
+    """`quiet_from`: the first visit that no other follows within the gap. Entry counts as one."""
+    entries = patients.select("patient_id", "entry_date")
+    visits = records.visits.join(entries, "patient_id").filter(_.date > _.entry_date)
+    contacts = visits.select("patient_id", "date").union(
+        entries.rename(date="entry_date"), distinct=True
+    )
+    contacts = contacts.mutate(following=_.date.lead().over(group_by="patient_id", order_by="date"))
+    silent = contacts.following.isnull() | (contacts.following > shifted(contacts.date, gap))
+    return contacts.filter(silent).group_by("patient_id").agg(quiet_from=_.date.min())

@@ -1,0 +1,103 @@
+"""Pieces of Ibis that mean the same on DuckDB, PostgreSQL and Spark."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import ibis
+import polars as pl
+from ibis.expr.types import BooleanValue, DateValue, StringValue
+
+from riskset.cohort.codesets import CodeSet
+from riskset.cohort.rules import whole_days
+from riskset.core.errors import InputError
+from riskset.records.records import Records
+
+_BATCH_ROWS = 500_000
+
+
+def fetch(table: ibis.Table) -> pl.DataFrame:
+    """Run a query whose result has about a row a patient or a code."""
+    return pl.DataFrame(table.to_pyarrow())
+
+
+def fetch_batches(table: ibis.Table) -> Iterator[pl.DataFrame]:
+    """Run a query whose result should be made compact before it is held whole."""
+    for batch in table.to_pyarrow_batches(chunk_size=_BATCH_ROWS):
+        yield pl.DataFrame(batch)
+
+
+def shifted(day: DateValue, days: float = 0, *, years: int = 0) -> DateValue:
+    """A later date, or an earlier one if `days` is negative."""
+    if not days and not years:
+        return day
+    whole = whole_days(days) if days > 0 else -whole_days(-days)
+    interval = ibis.interval(years=years) if years else ibis.interval(days=whole)
+    # Engines answer date + interval with a timestamp, and Ibis drops a cast from date to date.
+    return (day.cast("timestamp") + interval).cast("date")
+
+
+def within(day: DateValue, index: DateValue, lookback: float | None) -> BooleanValue:
+    """Whether a day lies in [index - lookback, index]: the one window that features see."""
+    return day <= index if lookback is None else day.between(shifted(index, -lookback), index)
+
+
+def attach(patients: ibis.Table, other: ibis.Table) -> ibis.Table:
+    """Add the columns of a table that has at most one row a patient."""
+    return patients.left_join(other, "patient_id").drop("patient_id_right")
+
+
+def matches(records: Records, codes: CodeSet, descendants: bool = False) -> BooleanValue:
+    """Whether each row of `records.events` is in the set; null if it lacks a needed value."""
+    events = records.events
+    descendants |= codes.descendants
+    if codes.any_of:
+        hit = ibis.or_(*(matches(records, part, descendants) for part in codes.any_of))
+    else:
+        hit = _is_listed(events.code, codes.codes)
+        if descendants:
+            hit |= events.code.isin(_descendants(records, codes))
+    for column, wanted in ("system", codes.system), ("source", codes.source):
+        if wanted is not None:
+            hit &= events[column].lower() == wanted.lower()
+    if codes.above is not None:
+        hit &= events.value > codes.above
+    if codes.below is not None:
+        hit &= events.value < codes.below
+    return hit
+
+
+def tagged(records: Records, patients: ibis.Table, sets: Mapping[str, CodeSet]) -> ibis.Table:
+    """The patients' records in any of the sets, with a flag for each set. One scan serves all."""
+    hits = {name: matches(records, codes) for name, codes in sets.items()}
+    events = records.events.filter(ibis.or_(*hits.values()))
+    return events.select("patient_id", "date", "time", "value", **hits).join(patients, "patient_id")
+
+
+def latest_values(events: ibis.Table, by: Iterable[str]) -> ibis.Table:
+    """The last record with a value in each group; of several at one moment, the highest."""
+    valued = events.filter(events.value.notnull())
+    order = [valued.time.desc(), valued.value.desc()]
+    return valued.filter(ibis.row_number().over(group_by=list(by), order_by=order) == 0)
+
+
+def _is_listed(code: StringValue, listed: Iterable[str]) -> BooleanValue:
+    """Literal matching. LIKE is avoided, since it reads % _ and backslashes as patterns."""
+    exact = [entry for entry in listed if not entry.endswith("*")]
+    by_length: dict[int, list[str]] = {}
+    for entry in listed:
+        if entry.endswith("*"):
+            by_length.setdefault(len(entry) - 1, []).append(entry[:-1])
+    tests = [code.isin(exact)] if exact else []
+    for length, prefixes in by_length.items():
+        several = len(prefixes) > 1
+        tests.append(code.left(length).isin(prefixes) if several else code.startswith(prefixes[0]))
+    return ibis.or_(*tests)
+
+
+def _descendants(records: Records, codes: CodeSet) -> StringValue:
+    if records.ancestors is None:
+        raise InputError(
+            f"The descendants of {codes.codes[0]!r} cannot be found, because these records have "
+            "no hierarchy of codes (in OMOP, rows in concept_ancestor). List the codes, or use a "
+            "prefix such as 'I21*'."
+        )
+    return records.ancestors.filter(_is_listed(records.ancestors.ancestor, codes.codes)).code
