@@ -1,0 +1,146 @@
+"""Choosing the penalty by cross-validation, and the coefficients' spread by resampling."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from joblib import effective_n_jobs
+
+from riskset.core.arrays import Floats, Ints
+from riskset.core.errors import InputError
+from riskset.core.progress import step
+from riskset.models.coxnet.solver import Diverged, Problem, Solver
+
+Map: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
+_PER_DECADE = 12
+_PATIENCE = 4
+_CLEARLY = 2.0  # Log likelihood, and also standard errors.
+_FOLD_TOL = 1e-3  # Within a twentieth of a standard error: plenty for choosing a penalty.
+_THREADS_FROM = 500_000  # Matrix entries. On fewer, threads only wait for each other.
+
+
+@dataclass(frozen=True)
+class Validation:
+    """How one l1_ratio fared at the penalties that were reached.
+
+    Attributes
+    ----------
+    losses
+        Penalties x folds: minus the log likelihood that each fold's rows add to the others'.
+    events
+        Each fold's total event weight.
+    coefs
+        Per penalty, folds x columns.
+    """
+
+    l1_ratio: float
+    penalties: Floats
+    losses: Floats
+    events: Floats
+    coefs: list[Floats]
+
+    @property
+    def loss(self) -> Floats:
+        """Per event."""
+        return self.losses.sum(axis=1) / self.events.sum()
+
+    @property
+    def se(self) -> Floats:
+        gaps = self.losses / self.events - self.loss[:, None]
+        return np.sqrt(np.average(gaps**2, 1, self.events) / (len(self.events) - 1))
+
+
+@contextmanager
+def threads(problem: Problem, n_jobs: int | None) -> Iterator[Map]:
+    """A `map` that uses `n_jobs` threads if the problem is large enough to gain."""
+    if not (n_jobs is None or (isinstance(n_jobs, int | np.integer) and n_jobs)):
+        raise InputError(f"n_jobs must be a number of threads, or -1 for all, not {n_jobs!r}.")
+    if problem.columns.n_entries < _THREADS_FROM:
+        yield map
+    else:
+        with ThreadPoolExecutor(effective_n_jobs(n_jobs)) as pool:
+            yield pool.map
+
+
+def candidate_penalties(solver: Solver, l1_ratio: float) -> Floats:
+    """Four decades from the top; more near ridge, whose top is far above any useful penalty."""
+    decades = 4 - np.log10(max(l1_ratio, 1e-3))
+    return solver.largest_penalty * 10 ** -np.arange(0, decades, 1 / _PER_DECADE)
+
+
+def cross_validate(
+    problem: Problem, l1_ratio: float, penalties: Floats, fold: Ints, run: Map, *, stop_early: bool
+) -> Validation:
+    """Walk all folds down the path together, until one diverges or the loss has turned."""
+    everyone = problem.risk_sets()
+    n_folds = fold.max() + 1
+
+    def start(k: int) -> Solver:
+        weights = problem.weights * (fold != k)
+        return Solver(replace(problem, weights=weights, tol=max(problem.tol, _FOLD_TOL)), l1_ratio)
+
+    def held_out(penalty: float, solver: Solver) -> tuple[Floats, float]:
+        coefs = solver.solve(penalty)
+        eta = problem.columns.product(np.arange(len(coefs)), coefs)
+        with np.errstate(all="ignore"):  # A held-out outlier can make the loss infinite.
+            loss = solver.risk_sets.evaluate(eta).loglik - everyone.evaluate(eta).loglik
+        return coefs, loss
+
+    solvers = list(run(start, range(n_folds)))
+    coefs, losses = [], np.empty((0, n_folds))
+    with step("Choosing the penalty"):
+        for penalty in penalties:
+            try:
+                solutions, loss = zip(*run(partial(held_out, penalty), solvers), strict=True)
+                if not np.isfinite(loss).all():
+                    raise Diverged("the held-out loss is infinite")
+            except Diverged as error:
+                if coefs:
+                    break
+                raise InputError(
+                    f"At a penalty of {penalty:.3g}, {error}. Use a larger penalty."
+                ) from error
+            coefs.append(np.array(solutions))
+            losses = np.vstack([losses, loss])
+            if stop_early and _settled(losses):
+                break
+    events = np.bincount(fold, problem.weights * everyone.is_event)
+    return Validation(l1_ratio, penalties[: len(coefs)], losses, events, coefs)
+
+
+def _settled(losses: Floats) -> bool:
+    """Whether the loss has clearly turned upwards, or has fallen and come to rest."""
+    totals = losses.sum(axis=1)
+    if len(totals) - 1 - totals.argmin() >= _PATIENCE:
+        rise = losses[-1] - losses[totals.argmin()]
+        if rise.sum() > _CLEARLY * max(1.0, rise.std(ddof=1) * np.sqrt(len(rise))):
+            return True
+    return bool(totals[0] - totals[-1] > _CLEARLY and np.ptp(totals[-_PER_DECADE // 2 :]) < 0.02)
+
+
+def resample(
+    problem: Problem, l1_ratio: float, penalty: float, patient: Ints, seeds: Iterable[Any], run: Map
+) -> Floats:
+    """Resamples x columns: refits at one penalty, on patients drawn with replacement."""
+    n_patients = patient.max() + 1
+
+    def refit(rng: np.random.Generator) -> Floats:
+        while True:
+            draws = np.bincount(rng.integers(n_patients, size=n_patients), minlength=n_patients)
+            weights = problem.weights * draws[patient]
+            if weights[problem.y["event"] == problem.cause].any():
+                return Solver(replace(problem, weights=weights), l1_ratio).solve(penalty)
+
+    try:
+        with step("Refitting on resampled patients"):
+            return np.array(list(run(refit, seeds)))
+    except Diverged as error:
+        raise InputError(
+            f"On resampled patients at a penalty of {penalty:.3g}, {error}. "
+            "Use a larger penalty, or n_resamples=0."
+        ) from error
