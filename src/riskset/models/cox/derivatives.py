@@ -1,0 +1,79 @@
+"""Derivatives of the partial likelihood by the coefficients of a design matrix.
+
+The matrix should have centred, contiguous columns. Everything here is built from
+`RiskSets.totals` and `RiskSets.accumulate`, so it holds for any kind of risk set.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from riskset.core.arrays import Floats
+from riskset.core.risksets import PartialLikelihood, RiskSets
+
+_BLOCK_ROWS = 2048  # Few enough that a scaled block is still in cache when BLAS reads it.
+
+
+def information(
+    matrix: Floats, sets: RiskSets, fit: PartialLikelihood, emphasis: Floats | None = None
+) -> Floats:
+    """Minus the Hessian. `emphasis` gives each event time a weight of 0 or more."""
+    squares, square_of_means = moments(matrix, sets, fit, emphasis)
+    return squares - square_of_means
+
+
+def moments(
+    matrix: Floats, sets: RiskSets, fit: PartialLikelihood, emphasis: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """Summed over events: the risk set's mean of x x', and its mean of x times itself."""
+    if emphasis is None:
+        expected, emphasis = fit.expected, np.ones(len(sets.times))
+    else:
+        expected = fit.risk * sets.accumulate(*(fit.inverse.T * emphasis))
+    root = np.sqrt(np.maximum(expected, 0))[:, None]
+    squares = np.zeros((matrix.shape[1],) * 2)
+    for start in range(0, len(matrix), _BLOCK_ROWS):
+        run = slice(start, start + _BLOCK_ROWS)
+        block = matrix[run] * root[run]
+        squares += block.T @ block
+
+    # Efron's turns at one time sum to a quadratic form in two totals. Completing the square
+    # leaves one product per time, and a second only where events are tied.
+    whole, share, share_square = fit.inverse_square.T
+    ties = np.flatnonzero(share)
+    lean = share[ties] / whole[ties]
+    scale = np.sqrt(emphasis * whole)
+    tie_scale = np.sqrt(emphasis[ties] * (share_square[ties] - lean * share[ties]))
+    means = np.empty((matrix.shape[1], len(scale) + len(ties)))
+    for row, column in zip(means, matrix.T, strict=True):
+        at_risk, tied = sets.totals(fit.risk * column)
+        tied = tied[ties]
+        at_risk[ties] -= lean * tied
+        np.multiply(at_risk, scale, out=row[: len(scale)])
+        np.multiply(tied, tie_scale, out=row[len(scale) :])
+    return squares, means @ means.T
+
+
+def event_means(column: Floats, sets: RiskSets, fit: PartialLikelihood) -> Floats:
+    """Per event time, the value of `column` that the model expects of those who fail."""
+    return _means(*sets.totals(fit.risk * column), sets, fit)
+
+
+def score_residuals(matrix: Floats, sets: RiskSets, fit: PartialLikelihood) -> Iterator[Floats]:
+    """For each column in turn, every row's weighted share of the score."""
+    whole, share, share_square = np.ascontiguousarray(fit.inverse_square.T)
+    events = np.flatnonzero(sets.is_event)
+    event_at, event_weights = sets.stop[events] - 1, sets.weights[events]
+    for column in matrix.T:
+        at_risk, tied = sets.totals(fit.risk * column)
+        residuals = sets.accumulate(
+            whole * at_risk - share * tied, share * at_risk - share_square * tied
+        )
+        residuals *= fit.risk
+        residuals += fit.gradient * column
+        residuals[events] -= event_weights * _means(at_risk, tied, sets, fit)[event_at]
+        yield residuals
+
+
+def _means(at_risk: Floats, tied: Floats, sets: RiskSets, fit: PartialLikelihood) -> Floats:
+    return (fit.inverse[:, 0] * at_risk - fit.inverse[:, 1] * tied) / sets.event_weights

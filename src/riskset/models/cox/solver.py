@@ -1,0 +1,177 @@
+"""Maximising a partial likelihood over the coefficients of a design matrix.
+
+A gradient costs one pass over the matrix, and the exact information a pass per column. So the
+information is computed at the start and at the end, and BFGS keeps its inverse current between.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from riskset.core.arrays import Bools, Floats
+from riskset.core.risksets import PartialLikelihood, RiskSets
+from riskset.models.cox.derivatives import information, moments
+
+MAX_STEPS = 400
+
+_ALIASED = 1e-11  # The share of a column's variation that earlier columns must leave over.
+_CONVERGED = 1e-13  # The mean square by which a further step would move the linear predictor.
+_ROUNDING = 1e-13  # The relative fall in log likelihood that rounding can explain.
+_MAX_HALVINGS = 30
+_FIRST_REACH = 20.0  # The widest change in log hazard that one step may make near the start.
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The maximum of a partial likelihood.
+
+    Attributes
+    ----------
+    coef, covariance
+        The coefficients and the inverse of their information; 0 for aliased columns.
+    aliased
+        The columns that are constant within risk sets, or follow from earlier ones.
+    unbounded
+        The columns whose coefficient would grow for ever.
+    likelihood
+        The risk-set sums at `coef`, with the log likelihood and the baseline hazard.
+    score_test
+        The score statistic against all coefficients being 0.
+    """
+
+    coef: Floats
+    covariance: Floats
+    aliased: Bools
+    unbounded: Bools
+    converged: bool
+    likelihood: PartialLikelihood
+    loglik_null: float
+    score_test: float
+
+
+@dataclass(frozen=True)
+class _Point:
+    coef: Floats
+    eta: Floats
+    fit: PartialLikelihood
+    objective: float
+    score: Floats
+
+
+def maximise(matrix: Floats, sets: RiskSets, ridge: Floats | None = None) -> Solution:
+    """Maximise the log partial likelihood less `sum(ridge * coef**2) / 2`.
+
+    `matrix` has a row per row of `sets`. Centre its columns first, for accuracy, and keep each
+    contiguous (`order="F"`), for speed.
+    """
+    problem = _Problem(matrix, sets, np.zeros(matrix.shape[1]) if ridge is None else ridge)
+    point, inverse = problem.start, problem.null_inverse
+    tolerance = _CONVERGED * sets.event_weights.sum()
+    # Renew the information once the cheap steps have cost about as much as doing so.
+    patience = 10 + matrix.shape[1] // 25
+    age = 0
+    for _ in range(MAX_STEPS):
+        step = inverse @ point.score
+        arrived = step @ point.score <= tolerance
+        moved = problem.climb(point, step)
+        if age == 0 and (arrived or moved is None):
+            point = moved or point
+            break
+        if moved is None or arrived or age >= patience:
+            point = moved or point
+            inverse, age = problem.exact_inverse(point), 0
+        else:
+            inverse = _bfgs(inverse, moved.coef - point.coef, point.score - moved.score)
+            point, age = moved, age + 1
+    else:
+        inverse, arrived = problem.exact_inverse(point), False
+    null = problem.start
+    return Solution(
+        coef=point.coef,
+        covariance=inverse,
+        aliased=~problem.free,
+        unbounded=problem.runaways(point, inverse),
+        converged=bool(arrived),
+        likelihood=point.fit,
+        loglik_null=null.fit.loglik,
+        score_test=float(null.score @ problem.null_inverse @ null.score),
+    )
+
+
+class _Problem:
+    """One objective, and what is known of it where every coefficient is 0."""
+
+    def __init__(self, matrix: Floats, sets: RiskSets, ridge: Floats) -> None:
+        self.matrix, self.sets, self.ridge = matrix, sets, ridge
+        eta = np.zeros(len(matrix))
+        fit = sets.evaluate(eta)
+        self.start = _Point(np.zeros(len(ridge)), eta, fit, fit.loglik, fit.gradient @ matrix)
+        squares, square_of_means = moments(matrix, sets, fit)
+        at_zero = squares - square_of_means + np.diag(ridge)
+        self.free = _independent(at_zero, squares.diagonal())
+        self.scale = np.sqrt(at_zero.diagonal()[self.free])
+        self.null_inverse = self._invert(at_zero)
+
+    def exact_inverse(self, point: _Point) -> Floats:
+        return self._invert(information(self.matrix, self.sets, point.fit) + np.diag(self.ridge))
+
+    def climb(self, point: _Point, step: Floats) -> _Point | None:
+        """Take as much of `step` as does not lower the objective; None if nothing helps."""
+        change = self.matrix @ step
+        reach = max(_FIRST_REACH, 2 * np.ptp(point.eta))
+        length = reach / max(np.ptp(change), reach)
+        slack = _ROUNDING * (abs(point.objective) + self.sets.event_weights.sum())
+        for _ in range(_MAX_HALVINGS):
+            coef, eta = point.coef + length * step, point.eta + length * change
+            with np.errstate(all="ignore"):
+                fit = self.sets.evaluate(eta)
+            objective = fit.loglik - self.ridge @ coef**2 / 2
+            if objective >= point.objective - slack and np.isfinite(fit.inverse_square).all():
+                score = fit.gradient @ self.matrix - self.ridge * coef
+                return _Point(coef, eta, fit, objective, score)
+            length /= 2
+        return None
+
+    def runaways(self, point: _Point, inverse: Floats) -> Bools:
+        """Where the likelihood has gone flat, yet Newton's method would still stride on."""
+        null_variance = self.null_inverse.diagonal()
+        typical_weight = self.sets.event_weights.sum() / self.sets.event_counts.sum()
+        striding = (inverse @ point.score) ** 2 > 1e-6 * typical_weight * null_variance
+        return (striding & (inverse.diagonal() > 10 * null_variance)) | (
+            inverse.diagonal() > 1e8 * null_variance
+        )
+
+    def _invert(self, curvature: Floats) -> Floats:
+        inverse = np.zeros_like(curvature)
+        if not self.free.any():
+            return inverse
+        free, scale = np.ix_(self.free, self.free), np.outer(self.scale, self.scale)
+        # Along a runaway coefficient the information vanishes, and rounding can turn it negative.
+        for lift in (0, *np.logspace(-14, 0, 8)):
+            factor, failed = lapack.dpotrf(curvature[free] / scale + lift * np.eye(len(scale)))
+            if not failed:
+                break
+        upper = lapack.dpotri(factor)[0]
+        inverse[free] = (upper + np.triu(upper, 1).T) / scale
+        return inverse
+
+
+def _independent(curvature: Floats, size: Floats) -> Bools:
+    """The columns that earlier ones do not determine, by a Cholesky pass that skips the others."""
+    factor = np.zeros_like(curvature)
+    for j in range(len(curvature)):
+        rest = curvature[j:, j] - factor[j:, :j] @ factor[j, :j]
+        if rest[0] > _ALIASED * size[j] > 0:
+            factor[j:, j] = rest / np.sqrt(rest[0])
+    return factor.diagonal() > 0
+
+
+def _bfgs(inverse: Floats, step: Floats, fall: Floats) -> Floats:
+    """Update an inverse information from a step and the fall in score along it."""
+    curvature = step @ fall
+    if curvature <= 0:
+        return inverse
+    pull = inverse @ fall / curvature
+    half = np.outer(step, step * (1 + fall @ pull) / (2 * curvature) - pull)
+    return inverse + half + half.T

@@ -1,0 +1,96 @@
+"""Strata: groups of rows that each have their own baseline hazard."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from riskset.core.arrays import Floats, Ints, rows
+from riskset.core.errors import InputError, listing, plural
+from riskset.core.frames import Frame, as_frame
+from riskset.core.risksets import RiskSets
+from riskset.models.baseline import Baseline
+from riskset.prepare.table import level_names
+
+
+@dataclass(frozen=True)
+class Strata:
+    """The combinations of the stratifying columns that training saw, one to a row, as text."""
+
+    levels: pl.DataFrame
+
+    @classmethod
+    def learn(cls, X: Frame, columns: Sequence[str]) -> "Strata":
+        return cls(_as_text(X, columns).unique().sort(columns))
+
+    @property
+    def labels(self) -> pl.Series:
+        return _labels(self.levels)
+
+    def locate(self, X: Frame) -> Ints:
+        """Each row's stratum."""
+        values = _as_text(X, self.levels.columns)
+        position = "#" + "".join(values.columns)  # Unlike any of their names.
+        found = values.join(
+            self.levels.with_row_index(position), values.columns, "left", maintain_order="left"
+        )[position]
+        if found.has_nulls():
+            unseen = _labels(values.filter(found.is_null()))
+            raise InputError(
+                f"{plural(len(unseen), 'row')} of X are in a stratum that training did not have "
+                f"({listing(unseen.unique().sort())}), so their baseline hazard is unknown. "
+                "Recode or remove them."
+            )
+        return found.to_numpy().astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Hazard:
+    """One cause's baseline hazard: stratum s jumps at `times[bounds[s]:bounds[s + 1]]`."""
+
+    times: Floats
+    log_jumps: Floats
+    bounds: Ints
+
+    @classmethod
+    def of(cls, sets: RiskSets, log_jumps: Floats) -> "Hazard":
+        return cls(sets.times, log_jumps, sets.bounds)
+
+    def within(self, stratum: int) -> tuple[Floats, Floats]:
+        run = slice(*self.bounds[stratum : stratum + 2])
+        return self.times[run], self.log_jumps[run]
+
+
+def stratified_incidence(
+    hazards: Sequence[Hazard], strata: Ints | None, eta: Floats, times: Floats
+) -> Floats:
+    """Causes x patients x `times`, each patient on the baseline of their own stratum."""
+
+    def baseline(stratum: int) -> Baseline:
+        return Baseline.merge([hazard.within(stratum) for hazard in hazards])
+
+    if strata is None:
+        return baseline(0).incidence(eta, times)
+    incidence = np.empty((len(hazards), len(eta), len(times)))
+    order = np.argsort(strata, kind="stable")
+    present, starts = np.unique(strata[order], return_index=True)
+    for stratum, members in zip(present, np.split(order, starts)[1:], strict=True):
+        incidence[:, members] = baseline(stratum).incidence(eta[members], times)
+    return incidence
+
+
+def _as_text(X: Frame, columns: Sequence[str]) -> pl.DataFrame:
+    text = pl.DataFrame([level_names(column) for column in as_frame(X, "X", columns)])
+    for column in text:
+        if column.has_nulls():
+            raise InputError(
+                f"The stratum {column.name!r} is missing in {rows(column.is_null().to_numpy())}. "
+                "Give those rows a stratum of their own, or remove them."
+            )
+    return text
+
+
+def _labels(levels: pl.DataFrame) -> pl.Series:
+    parts = [f"{column.name}=" + column for column in levels]
+    return pl.select(stratum=pl.concat_str(parts, separator=", ")).to_series()
