@@ -1,0 +1,185 @@
+"""Tests that groups share one hazard (log-rank) or one cumulative incidence (Gray)."""
+
+from dataclasses import astuple, dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from riskset.core.arrays import Floats, Ints, Vector, as_floats, as_groups, as_weights
+from riskset.core.display import Printable
+from riskset.core.errors import InputError
+from riskset.core.outcome import Outcome, as_outcome, resolve_cause
+from riskset.core.risksets import RiskSets
+from riskset.curves.groups import split
+from riskset.curves.steps import Steps, Timeline, lagged, ratio
+
+MAX_GROUPS = 100
+
+
+@dataclass(frozen=True, repr=False)
+class GroupTest(Printable):
+    """A chi-squared test. `table` has each `group`'s `rows`, and `observed` and `expected` events.
+
+    The events carry the test's weights, if it has any.
+    """
+
+    name: str
+    statistic: float
+    df: int
+    p: float
+    table: pl.DataFrame
+
+    def _display(self) -> tuple[str, pl.DataFrame]:
+        return (
+            f"{self.name}: chi-squared {self.statistic:.4g} on {self.df} df, p = {self.p:.3g}",
+            self.table,
+        )
+
+
+def logrank(
+    y: Outcome,
+    by: Vector,
+    *,
+    cause: int | None = None,
+    strata: Vector | None = None,
+    rho: float = 0.0,
+    weights: Vector | None = None,
+) -> GroupTest:
+    """Test that the groups have the same hazard.
+
+    Parameters
+    ----------
+    cause
+        The cause of interest, if several occur; the others count as censoring.
+    strata
+        Groups are compared within each stratum, and the evidence is pooled.
+    rho
+        Each time is weighted by the pooled survival just before it, to this power: 0 is the
+        log-rank test, and 1 is Peto and Peto's, which stresses early differences.
+    weights
+        Sampling weights, which make it a score test with the sandwich variance.
+    """
+    y, cause, group, labels = _prepare(y, by, cause, rho)
+    stratum = None if strata is None else as_groups(strata, "strata", len(y))[0]
+    sets = RiskSets(y, cause, as_weights(weights, len(y)), stratum)
+    totals = [sets.totals(sets.weights * (group == g)) for g in range(len(labels))]
+    at_risk, events = (np.array(part) for part in zip(*totals, strict=True))
+    total, failing = at_risk.sum(axis=0), events.sum(axis=0)
+    share = at_risk / total
+    emphasis = _survival_before(failing / total, sets.bounds) ** rho if rho else np.ones_like(total)
+    if weights is None:
+        spread = share * emphasis**2 * failing * ratio(total - failing, total - 1)
+        variance = np.diag(spread.sum(axis=1)) - spread @ share.T
+    else:
+        variance = _sandwich(sets, group, share, emphasis, failing / total)
+    name = "Log-rank test" + (f" weighted by survival to the power {rho:g}" if rho else "")
+    return _conclude(name, group, labels, events @ emphasis, share @ (emphasis * failing), variance)
+
+
+def gray_test(
+    y: Outcome, by: Vector, cause: int = 1, *, strata: Vector | None = None, rho: float = 0.0
+) -> GroupTest:
+    """Test that the groups have the same cumulative incidence of one cause (Gray 1988).
+
+    `strata` and `rho` are as for `logrank`, with one minus the pooled incidence as the weight.
+    """
+    y, cause, group, labels = _prepare(y, by, cause, rho)
+    parts = []
+    for rows in split(strata, len(y), "strata").values():
+        timeline = Timeline(y[rows], cause)
+        counts = [timeline.count((group[rows] == g) * 1.0) for g in range(len(labels))]
+        parts.append(_gray_score(Steps(*np.stack([astuple(c) for c in counts], axis=1)), rho))
+    observed, expected, variance = (np.sum(part, axis=0) for part in zip(*parts, strict=True))
+    return _conclude(f"Gray's test for cause {cause}", group, labels, observed, expected, variance)
+
+
+def _prepare(
+    y: Outcome, by: Vector, cause: int | None, rho: float
+) -> tuple[Outcome, int, Ints, list[Any]]:
+    y = as_outcome(y)
+    cause = resolve_cause(y, cause)
+    if as_floats([rho], "rho")[0] < 0:
+        raise InputError(f"rho must be 0 or more, not {rho}.")
+    group, labels = as_groups(by, "by", len(y))
+    if not 2 <= len(labels) <= MAX_GROUPS:
+        raise InputError(
+            f"The test compares 2 to {MAX_GROUPS} groups, but by holds {len(labels):,}. "
+            "For a continuous variable, cut it into groups or fit a Cox model."
+        )
+    if not (y["event"] == cause).any():
+        raise InputError(f"There are no events of cause {cause}, so there is nothing to compare.")
+    return y, cause, group, labels
+
+
+def _survival_before(hazard: Floats, bounds: Ints) -> Floats:
+    """Each stratum's Kaplan-Meier curve, just before each of its event times."""
+    stratum = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+    table = pl.DataFrame({"stratum": stratum, "surviving": np.maximum(1 - hazard, 0)})
+    before = pl.col("surviving").cum_prod().shift(fill_value=1).over("stratum")
+    return table.select(before).to_series().to_numpy()
+
+
+def _sandwich(
+    sets: RiskSets, group: Ints, share: Floats, emphasis: Floats, hazard: Floats
+) -> Floats:
+    """The cross-product of the rows' score residuals."""
+
+    def residual(values: Floats) -> Floats:
+        return -sets.weights * sets.accumulate(values * hazard, values)
+
+    scores = -np.array([residual(emphasis * row) for row in share])
+    scores[group, np.arange(len(group))] += residual(emphasis)
+    return scores @ scores.T
+
+
+def _gray_score(steps: Steps, rho: float) -> tuple[Floats, Floats, Floats]:
+    """One stratum's observed and expected events and their variance, from groups x times counts."""
+    size = ratio(1.0, steps.mass)  # How many each group would have under view, had none failed.
+    total, failing = size.sum(axis=0), steps.events.sum(axis=0)
+    jump = ratio(failing, total)
+    spared = 1 - np.cumsum(jump)
+    spared_before = np.maximum(lagged(spared, 1), 0)
+    emphasis = spared_before**rho
+    exposed = size * (1 - lagged(steps.incidence, 0))
+    expected = ratio(exposed, exposed.sum(axis=0)) @ (emphasis * failing)
+
+    variance = np.zeros((len(size), len(size)))
+    survival_before = lagged(steps.survival, 1)
+    for g in range(len(size)):
+        # The score's sensitivity to group g's events, at once and through its later risk sets.
+        direct = emphasis * size * ((np.arange(len(size)) == g)[:, None] - ratio(size[g], total))
+        accrued = np.cumsum(direct * ratio(jump, spared_before), axis=1)
+        later = accrued[:, -1:] - accrued
+        relative = ratio(spared, steps.survival[g])
+        on_event, on_competing = direct + (1 - relative) * later, relative * later
+        untied = 1 - ratio(np.maximum(failing - 1, 0), total * survival_before[g] - 1)
+        variance += (on_event * untied * steps.mass[g] * jump) @ on_event.T
+        others = steps.competing[g]
+        untied = 1 - ratio(others - 1, steps.at_risk[g] - 1)
+        variance += (on_competing * untied * steps.mass[g] ** 2 * others) @ on_competing.T
+    return steps.events @ emphasis, expected, variance
+
+
+def _conclude(
+    name: str, group: Ints, labels: list[Any], observed: Floats, expected: Floats, variance: Floats
+) -> GroupTest:
+    from scipy.special import chdtrc
+
+    # Groups that are never at risk beside another add no degree of freedom.
+    sizes, directions = np.linalg.eigh(variance)
+    informative = sizes > 1e-10 * max(sizes[-1], observed.sum() ** 2 / len(group) ** 2)
+    if not informative.any():
+        raise InputError(
+            "The groups cannot be compared: no event happens, within a stratum, while two groups "
+            "are at risk and someone survives it."
+        )
+    contrasts = (observed - expected) @ directions[:, informative]
+    statistic, df = float((contrasts**2 / sizes[informative]).sum()), int(informative.sum())
+    table = {
+        "group": labels,
+        "rows": np.bincount(group),
+        "observed": observed,
+        "expected": expected,
+    }
+    return GroupTest(name, statistic, df, float(chdtrc(df, statistic)), pl.DataFrame(table))
