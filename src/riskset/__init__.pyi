@@ -30,3 +30,8 @@ from .prepare.impute import ChainedImputer as ChainedImputer
 from .study import Study as Study
 
 __version__: str
+from .metrics import brier_score as brier_score
+from .metrics import decision_curve as decision_curve
+from .metrics import integrated_brier_score as integrated_brier_score
+from .metrics import time_dependent_auc as time_dependent_auc
+from .metrics import uno_concordance as uno_concordance

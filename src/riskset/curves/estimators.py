@@ -7,7 +7,7 @@ import numpy as np
 from riskset.core.arrays import Vector, as_times, as_weights
 from riskset.core.errors import InputError, check_choice, plural, warn
 from riskset.core.outcome import Outcome, as_outcome, causes_of, enters_late, resolve_cause
-from riskset.curves.groups import split
+from riskset.curves.groups import in_group, split
 from riskset.curves.intervals import INTERVALS, check_level
 from riskset.curves.results import HazardCurve, IncidenceCurve, SurvivalCurve
 from riskset.curves.sample import Sample
@@ -118,13 +118,12 @@ def _samples(
         counted &= y["time"] > as_times([start], "start")[0]
     samples = {}
     for label, rows in split(by, len(y)).items():
-        where = "" if label is None else f" in group {label!r}"
         if not counted[rows].all():
             rows = np.arange(len(y))[rows][counted[rows]]
         if not len(part := y[rows]):
             after = "" if start is None else f" after start={start:g}"
             raise InputError(
-                f"No row{where} is at risk{after} with a positive weight, so it has no curve."
+                f"No row{in_group(label)} is at risk{after} with a positive weight, so it has no curve."
             )
         if weights is None:
             samples[label] = Sample(part, cause, None, unweighted_noise)
@@ -132,7 +131,7 @@ def _samples(
             samples[label] = Sample(part, cause, mass[rows], JackknifeNoise)
         if thin := samples[label].timeline.thin_start():
             warn(
-                f"Late entry leaves only {plural(thin[1], 'row')} at risk{where} for the event at "
+                f"Late entry leaves only {plural(thin[1], 'row')} at risk{in_group(label)} for the event at "
                 f"time {thin[0]:.10g}, which sways the whole curve and can send survival to 0. "
                 f"Pass start={thin[0]:.10g} or later to condition on reaching that time."
             )

@@ -12,5 +12,16 @@ def split(by: Vector | None, length: int, name: str = "by") -> dict[Any, Ints | 
     if by is None:
         return {None: slice(None)}
     codes, labels = as_groups(by, name, length)
-    order = np.argsort(codes.astype(np.min_scalar_type(len(labels))), kind="stable")
-    return dict(zip(labels, np.split(order, np.cumsum(np.bincount(codes))[:-1]), strict=True))
+    return dict(zip(labels, rows_by_code(codes), strict=True))
+
+
+def rows_by_code(codes: Ints) -> list[Ints]:
+    """The rows with each code, from 0 to the largest."""
+    sizes = np.bincount(codes)
+    order = np.argsort(codes.astype(np.min_scalar_type(len(sizes))), kind="stable")
+    return list(np.split(order, np.cumsum(sizes)[:-1]))
+
+
+def in_group(label: Any) -> str:
+    """Words that locate a message, if there are groups."""
+    return "" if label is None else f" in group {label!r}"

@@ -10,7 +10,7 @@ from riskset.core.display import Printable
 from riskset.core.errors import InputError, check_choice
 from riskset.core.outcome import Outcome, as_outcome, entry_of, resolve_cause
 from riskset.core.settings import DAYS_PER_YEAR
-from riskset.curves.groups import split
+from riskset.curves.groups import in_group, split
 from riskset.curves.intervals import check_level, limits
 
 _PER_YEAR = {"days": DAYS_PER_YEAR, "weeks": DAYS_PER_YEAR / 7, "months": 12.0, "years": 1.0}
@@ -60,8 +60,9 @@ def incidence_rate(
     for label, rows in split(by, len(y)).items():
         count, exposure = events[rows].sum(), years[rows].sum()
         if exposure == 0:
-            where = "" if label is None else f" in group {label!r}"
-            raise InputError(f"There is no time at risk{where}, so the rate is undefined.")
+            raise InputError(
+                f"There is no time at risk{in_group(label)}, so the rate is undefined."
+            )
         if weights is None:
             bounds = _exact(count, level)
         else:

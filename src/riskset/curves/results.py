@@ -14,6 +14,7 @@ from riskset.core.arrays import Floats, Vector, as_times
 from riskset.core.display import Printable, axes, plain
 from riskset.core.errors import InputError, check_choice, listing
 from riskset.core.outcome import TIE_TOLERANCE
+from riskset.curves.groups import in_group
 from riskset.curves.intervals import limits
 from riskset.curves.sample import Sample
 from riskset.curves.steps import nudged, ratio, to_end
@@ -149,9 +150,8 @@ class Curve(Printable):
         end = self._end(self._samples[label])
         late = nudged(times, -1) > end
         if late.any() and beyond == "error":
-            where = "" if label is None else f" in group {label!r}"
             raise InputError(
-                f"Follow-up{where} ends at {end:.10g}, so the curve is unknown at "
+                f"Follow-up{in_group(label)} ends at {end:.10g}, so the curve is unknown at "
                 f"{listing(times[late])}. Ask for earlier times, or pass beyond='missing'."
             )
         return late

@@ -1,6 +1,8 @@
 """Harrell's and Uno's concordance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 import polars as pl
@@ -9,7 +11,9 @@ from riskset.core.arrays import Floats, Ints, Vector, as_groups, as_weights
 from riskset.core.display import Printable
 from riskset.core.outcome import Outcome, as_outcome, resolve_cause
 from riskset.curves.intervals import limits
-from riskset.metrics.inputs import as_score
+from riskset.curves.steps import COMPETING, weighted_counts
+from riskset.metrics.horizon import Horizon
+from riskset.metrics.inputs import as_horizon, as_score
 from riskset.metrics.pairs import ComparablePairs, Tally, require_pairs
 
 
@@ -106,6 +110,54 @@ def concordance(
     )
 
 
+def uno_concordance(
+    y: Outcome,
+    score: Vector,
+    horizon: float | None = None,
+    *,
+    cause: int | None = None,
+    weights: Vector | None = None,
+    groups: Vector | None = None,
+    level: float = 0.95,
+) -> Concordance:
+    """Uno's concordance: pairs are weighted so that it does not depend on the censoring.
+
+    Only events up to the horizon, inclusive, count; by default all do. Late pairs get large
+    weights, so choose a horizon at which many are still followed. The other arguments are as for
+    `concordance`.
+    """
+    y = as_outcome(y)
+    cause, score = resolve_cause(y, cause), as_score(score, len(y))
+    known = Horizon(y, cause, y["time"].max() if horizon is None else as_horizon(horizon))
+    mass = as_weights(weights, len(y))
+    if horizon is not None:
+        known.masses(mass)  # Refuses a horizon beyond follow-up.
+    line = known.timeline
+    boost = mass.sum() * line.count(mass).mass[line.last]  # 1 / the chance of being under view
+
+    # Rows at risk beside a case are boosted as it is; earlier competing events, by their own time.
+    at_risk = ComparablePairs.of(y, cause, keep_competing=False)
+    parts = [(at_risk, mass * boost**2, mass)]
+    if (competing := line.kind == COMPETING).any():
+        first, stop = at_risk.stop * competing, at_risk.n_slots * competing
+        parts.append((replace(at_risk, first=first, stop=stop), mass * boost, mass * boost))
+    controls, cases = [], []
+    for pairs, as_case, as_control in parts:
+        ranked = pairs.rank(score)
+        ordered = (as_case * known.is_case)[ranked.order], as_control[ranked.order]
+        controls.append(ranked.as_controls(*ordered))
+        cases.append(ranked.as_cases(*ordered))
+    require_pairs(total := reduce(add, controls), mass.sum() ** 2)
+    return _summarise(
+        total,
+        reduce(add, cases),
+        ranked.simultaneous((mass * boost * known.is_case)[ranked.order]),
+        _clusters(groups, ranked.order),
+        _variant(f"Uno's C up to {known.time:g}", y, cause),
+        level,
+    )
+
+
 def _clusters(groups: Vector | None, order: Ints) -> Ints | None:
     return None if groups is None else as_groups(groups, "groups", len(order))[0][order]
 
@@ -126,7 +178,7 @@ def _summarise(
     estimate, pairs = controls.share, float(controls.comparable.sum())
     influence: Floats = controls.influence(estimate) + cases.influence(estimate)
     if clusters is not None:
-        influence = np.bincount(clusters, influence).astype(np.float64, copy=False)
+        influence = weighted_counts(clusters, influence, 0)
     se = 0.0 if estimate in (0, 1) else float(np.sqrt((influence**2).sum())) / pairs
     lower, upper = limits(np.array(estimate), np.array(se), "logit", level)
     concordant, tied = float(controls.concordant.sum()), float(controls.tied.sum())

@@ -34,13 +34,16 @@ class ComparablePairs:
     n_slots: int
 
     @classmethod
-    def of(cls, y: Outcome, cause: int, strata: Ints | None = None) -> "ComparablePairs":
-        """Harrell's pairs; a row with a competing event stays a control to the end."""
+    def of(
+        cls, y: Outcome, cause: int, strata: Ints | None = None, *, keep_competing: bool = True
+    ) -> "ComparablePairs":
+        """Harrell's pairs; a row with a competing event, if kept, stays a control to the end."""
         sets = RiskSets(y, cause, strata=strata)
         stop = sets.stop - sets.is_event
         slot = np.where(sets.is_event, stop, -1)
-        competing = np.flatnonzero((y["event"] != 0) & ~sets.is_event)
-        stop[competing] = sets.bounds[sets.strata[competing] + 1]
+        if keep_competing:
+            competing = np.flatnonzero((y["event"] != 0) & ~sets.is_event)
+            stop[competing] = sets.bounds[sets.strata[competing] + 1]
         return cls(slot, sets.first, stop, len(sets.times))
 
     def rank(self, score: Floats) -> "RankedPairs":
