@@ -58,6 +58,7 @@ class CoxNet(TabularModel):
         Refits on resampled patients, which give `summary` each coefficient's spread.
     tol
         The search ends at a step that gains less log likelihood than this per coefficient.
+        By default from 1e-9 on small tables to 1e-5 on large ones.
 
     Attributes
     ----------
@@ -81,7 +82,7 @@ class CoxNet(TabularModel):
         ties: str = "efron",
         missing: str = "indicator",
         n_resamples: int = 0,
-        tol: float = path.TOL,
+        tol: float | None = None,
         cause: int | None = None,
         unknown: str = "error",
         n_jobs: int | None = -1,

@@ -23,7 +23,6 @@ from riskset.prepare.table import Predictors, Table
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-TOL = 1e-5
 _LABELLED = 7
 
 
@@ -74,7 +73,7 @@ def coxnet_path(
     unpenalized: Collection[str] = (),
     missing: str = "error",
     cause: int | None = None,
-    tol: float = TOL,
+    tol: float | None = None,
 ) -> CoxNetPath:
     """Fit an elastic-net Cox model at many penalties. See `CoxNet` for the shared arguments.
 
@@ -127,12 +126,12 @@ def pose(
     ties: str,
     unpenalized: Collection[str],
     missing: str,
-    tol: float,
+    tol: float | None,
 ) -> tuple[Design, Problem]:
     """Check the options, and turn a table into the solver's problem."""
     if standardize not in (True, False, "numbers"):
         raise InputError(f"standardize must be True, False or 'numbers', not {standardize!r}.")
-    if not (isinstance(tol, Real) and 0 < tol < 1):
+    if tol is not None and not (isinstance(tol, Real) and 0 < tol < 1):
         raise InputError(f"tol must lie between 0 and 1, not {tol!r}.")
     if not weights[y["event"] == cause].any():
         raise InputError(f"y has no event of cause {cause}. Check the event coding.")
@@ -153,6 +152,8 @@ def pose(
             for source, term in zip(sources, design.terms, strict=True)
         ]
     columns = Columns(table, design)
+    if tol is None:  # Small tables get more digits, which cost them next to nothing.
+        tol = float(np.clip(columns.n_entries * 1e-12, 1e-9, 1e-5))
     # With a mean weight of 1, `tol` means the same whatever the weights' unit.
     weights = weights / weights[weights > 0].mean()
     return design, Problem(columns, y, weights, cause, ties, penalized, standardized, tol)

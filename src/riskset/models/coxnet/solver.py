@@ -4,6 +4,7 @@ A proximal quasi-Newton method. Passes over the rows are what costs, so each one
 gradient, and all other work is done on a small matrix that is kept from penalty to penalty.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,7 @@ from riskset.core.arrays import Bools, Floats, Ints
 from riskset.core.errors import InputError
 from riskset.core.outcome import Outcome
 from riskset.core.risksets import PartialLikelihood, RiskSets
-from riskset.models.coxnet.columns import Columns
+from riskset.models.coxnet.columns import Columns, Singles
 from riskset.models.coxnet.curvature import information
 from riskset.models.coxnet.quadratic import learn_secant, minimise, penalty_change
 
@@ -20,6 +21,7 @@ MAX_ACTIVE = 10_000
 """The most columns that can be in play at one penalty."""
 
 _MAX_STEPS = 100
+_EXACT = 1e-8  # Without a penalty, only a strict search tells a large effect from an endless one.
 _SATURATED = 1e-3  # Of the first residuals' size.
 
 
@@ -56,11 +58,12 @@ class Solver:
     """Follows one problem's solution as the penalty falls.
 
     It works on columns of standard deviation 1, and on the log likelihood not divided by n.
+    A `guide` solves nearly the same problem, as with a tenth more rows, and lends its matrix.
     """
 
-    def __init__(self, problem: Problem, l1_ratio: float) -> None:
+    def __init__(self, problem: Problem, l1_ratio: float, guide: "Solver | None" = None) -> None:
         self.risk_sets = problem.risk_sets()
-        self._columns, self._tol = problem.columns, problem.tol
+        self._columns, self._tol, self._guide = problem.columns, problem.tol, guide
         deviations = self._columns.deviations(problem.weights)
         self._usable = deviations > 0
         self._scale = np.divide(1, deviations, out=np.zeros_like(deviations), where=self._usable)
@@ -95,15 +98,27 @@ class Solver:
             self._solve(self._penalty / 2)
         return self._solve(penalty)
 
+    def prepare(self, penalty: float, followers: Iterable["Solver"]) -> None:
+        """As their guide, cover every column that the followers will ask for at `penalty`."""
+        wanted = [each._due(each._screen(penalty)) for each in followers]
+        self._admit(np.any(wanted, axis=0))
+
+    def _screen(self, penalty: float) -> float:
+        """Tibshirani's strong rule: a gradient below this is unlikely to reach `penalty`."""
+        return max(2 * penalty - self._penalty, penalty / 2)
+
+    def _due(self, penalty: float) -> Bools:
+        """The columns that are in the model, or whose gradient outweighs `penalty`."""
+        return (self._coefs != 0) | (np.abs(self._slope) > penalty * self._l1)
+
     def _solve(self, penalty: float) -> Floats:
-        # Tibshirani's strong rule guesses who enters; the optimality conditions then check.
-        self._admit(max(2 * penalty - self._penalty, penalty / 2))
+        self._admit(self._due(self._screen(penalty)))
         while True:
             before = self._fit
             solution = self._converge(penalty)
             if self._fit is not before:
                 self._take_slope(np.flatnonzero(self._outside))
-            if not self._admit(penalty):
+            if not self._admit(self._due(penalty)):
                 break
         self._penalty = penalty
         runaway = penalty == 0 and len(self._still_moving(solution)) > len(self.unbounded)
@@ -126,23 +141,25 @@ class Solver:
 
     def _still_moving(self, solution: Floats) -> Ints:
         """The columns whose last step was long although it gained nothing."""
-        steps = np.abs(solution - self._coefs[self._working])
-        return self._working[steps > 0.02]
+        which = self._working
+        units = np.where(self._columns.is_flag[which], self._scale[which], 1.0)
+        return which[np.abs(solution - self._coefs[which]) * units > 0.1]
 
-    def _admit(self, penalty: float) -> bool:
-        """Bring in the columns whose gradient outweighs `penalty`. Whether there were any."""
-        bars, pulls = penalty * self._l1, np.abs(self._slope)
-        due = self._outside & (pulls > bars)
-        if not due.any():
+    def _admit(self, due: Bools) -> bool:
+        """Make sure that the matrix covers the columns `due`. Whether it had to change."""
+        if not self._outside[due].any():
             return False
-        needed = np.count_nonzero(due | (self._coefs != 0))
-        if needed > MAX_ACTIVE:
+        due = due | (self._coefs != 0)
+        if self._guide is not None and not self._guide._outside[due].any():
+            self._borrow(self._guide)
+            return True
+        if (needed := np.count_nonzero(due)) > MAX_ACTIVE:
             raise Diverged(f"more than {MAX_ACTIVE:,} columns are in play")
         # Those next in line come too, so that the matrix is rebuilt only a few times.
-        claims = np.divide(pulls, bars, out=np.full(len(bars), np.inf), where=bars > 0)
-        claims[self._coefs != 0] = np.inf
+        ranked = (self._l1 > 0) & ~due
+        claims = np.divide(np.abs(self._slope), self._l1, np.full(len(due), np.inf), where=ranked)
         usable = np.flatnonzero(self._usable)
-        count = min(2 * needed + 30, MAX_ACTIVE)
+        count = min(3 * needed + 60, MAX_ACTIVE)
         if count > 0.7 * len(usable) and len(usable) <= MAX_ACTIVE:
             count = len(usable)
         self._cover(usable[np.argsort(-claims[usable], kind="stable")[:count]])
@@ -151,12 +168,18 @@ class Solver:
     def _cover(self, chosen: Ints) -> None:
         """Build the matrix afresh, for the chosen columns."""
         which = chosen[np.lexsort((chosen, ~self._columns.is_flag[chosen]))]
-        self._working, self._wasted = which, 0.0
+        scale = self._scale[which]
+        self._work_on(which, information(self._columns, which, scale, self.risk_sets, self._fit))
+
+    def _borrow(self, guide: "Solver") -> None:
+        kept = np.flatnonzero(self._usable[guide._working])
+        share = self.risk_sets.event_weights.sum() / guide.risk_sets.event_weights.sum()
+        self._work_on(guide._working[kept], guide._hessian[np.ix_(kept, kept)] * np.float32(share))
+
+    def _work_on(self, which: Ints, hessian: Singles) -> None:
+        self._working, self._hessian, self._wasted = which, hessian, 0.0
         self._outside = self._usable.copy()
         self._outside[which] = False
-        self._hessian = information(
-            self._columns, which, self._scale[which], self.risk_sets, self._fit
-        )
 
     def _converge(self, penalty: float) -> Floats:
         """The solution over the working columns. Its last, tiny step needs no pass to check it."""
@@ -164,7 +187,7 @@ class Solver:
         l1, l2 = penalty * self._l1[which], penalty * self._l2[which]
         for steps in range(_MAX_STEPS):
             start, slope = self._coefs[which], self._slope[which]
-            enough = self._tol * max(np.count_nonzero(start), 1)
+            enough = self._tol * max(np.count_nonzero(start), 1) if penalty else _EXACT
             target, gain = minimise(self._hessian, slope, start, l1, l2, enough * 1e-2)
             if gain < enough:
                 return target

@@ -70,19 +70,21 @@ def threads(problem: Problem, n_jobs: int | None) -> Iterator[Map]:
 def candidate_penalties(solver: Solver, l1_ratio: float) -> Floats:
     """Four decades from the top; more near ridge, whose top is far above any useful penalty."""
     decades = 4 - np.log10(max(l1_ratio, 1e-3))
-    return solver.largest_penalty * 10 ** -np.arange(0, decades, 1 / _PER_DECADE)
+    return np.unique(solver.largest_penalty * 10 ** -np.arange(0, decades, 1 / _PER_DECADE))[::-1]
 
 
 def cross_validate(
     problem: Problem, l1_ratio: float, penalties: Floats, fold: Ints, run: Map, *, stop_early: bool
 ) -> Validation:
     """Walk all folds down the path together, until one diverges or the loss has turned."""
-    everyone = problem.risk_sets()
+    rough = replace(problem, tol=_FOLD_TOL)
+    guide = Solver(rough, l1_ratio)
+    everyone = guide.risk_sets
     n_folds = fold.max() + 1
 
     def start(k: int) -> Solver:
         weights = problem.weights * (fold != k)
-        return Solver(replace(problem, weights=weights, tol=max(problem.tol, _FOLD_TOL)), l1_ratio)
+        return Solver(replace(rough, weights=weights), l1_ratio, guide)
 
     def held_out(penalty: float, solver: Solver) -> tuple[Floats, float]:
         coefs = solver.solve(penalty)
@@ -96,6 +98,8 @@ def cross_validate(
     with step("Choosing the penalty"):
         for penalty in penalties:
             try:
+                guide.solve(penalty)
+                guide.prepare(penalty, solvers)
                 solutions, loss = zip(*run(partial(held_out, penalty), solvers), strict=True)
                 if not np.isfinite(loss).all():
                     raise Diverged("the held-out loss is infinite")
