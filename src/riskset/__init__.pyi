@@ -1,6 +1,7 @@
 from . import simulate as simulate
 from .association import corrected_association as corrected_association
 from .association import priors as priors
+from .association import scan_exposures as scan_exposures
 from .core.errors import InputError as InputError
 from .core.errors import RisksetWarning as RisksetWarning
 from .core.outcome import outcome as outcome

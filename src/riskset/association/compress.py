@@ -1,0 +1,151 @@
+"""Many rows as a few weighted cells, so that trying another accuracy never touches the rows.
+
+A row enters the likelihood only through its kind (flagged or not) and its linear predictor, and
+does so smoothly. Each is therefore shared among the six nearest knots of a lattice, with the
+weights of polynomial interpolation. Sums over the knots then stand for sums over the rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from riskset.core.arrays import Floats, Ints
+from riskset.core.jit import kernel
+
+FEW_ROWS = 100
+FINE_SPACING = 1 / 16
+_EDGE = 35.0  # Beyond this log-odds, a row's log likelihood is a straight line.
+_SPARE = 3  # Knots needed on each side of a row.
+_PROBE_ROWS = 2_000
+_BLOCK_ROWS = 4_096
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Stand-ins for the rows at one set of coefficients.
+
+    Attributes
+    ----------
+    eta, kinds
+        Each cell's linear predictor and kind. Kinds ascend.
+    sums
+        Cells x columns: the weighted sum of the rows. The first column is the weight itself.
+    outer
+        Given a value per cell, the sum over rows of that value times x x'.
+    """
+
+    eta: Floats
+    kinds: Ints
+    sums: Floats
+    outer: Callable[[Floats], Floats]
+
+    @property
+    def weights(self) -> Floats:
+        return self.sums[:, 0]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The design, transposed and with 1s first, and each row's kind and multiplicity."""
+
+    columns: Floats
+    kinds: Ints
+    counts: Floats
+
+    @classmethod
+    def merged(cls, columns: Floats, kinds: Ints, counts: Floats) -> "Rows":
+        """Merge identical rows, unless a probe shows that there are next to none."""
+        kinds = kinds.astype(np.int64)
+        probe = slice(None, None, max(len(kinds) // _PROBE_ROWS, 1))
+        if len(kinds) > FEW_ROWS and count_patterns(columns[:, probe]) == len(kinds[probe]):
+            return cls(np.ascontiguousarray(columns), kinds, counts)
+        frame = pl.DataFrame([kinds, *columns], orient="col").with_columns(count=counts)
+        keys = frame.columns[:-1]
+        # An ordered sum, so that fractional counts give the same bits on any number of threads.
+        groups = frame.with_row_index().select(pl.col("index").first().over(keys)).to_series()
+        totals = np.bincount(groups.to_numpy(), counts)
+        first = np.flatnonzero(totals)
+        first = first[np.argsort(kinds[first], kind="stable")]
+        return cls(columns.take(first, axis=1), kinds[first], totals[first])
+
+    @property
+    def spacing(self) -> float:
+        """Interpolation error grows as rows x spacing⁶, and this holds it level."""
+        return 0.25 * min(1.0, (20_000 / max(self.counts.sum(), 1)) ** (1 / 6))
+
+    def cells(self, coefs: Floats, spacing: float) -> Cells:
+        """The cells for the linear predictor `coefs @ columns`."""
+        eta = np.asarray_chkfinite(coefs) @ self.columns
+        if len(eta) <= FEW_ROWS:
+            weighted = self.columns * self.counts
+            return Cells(eta, self.kinds, weighted.T, lambda v: (weighted * v) @ self.columns.T)
+        reach = int(np.ceil(_EDGE / spacing))
+        width = 2 * (reach + _SPARE) + 1
+        eta /= spacing
+        sums = np.zeros(((self.kinds.max() + 1) * width, len(coefs)))
+        _spread(eta, self.kinds, self.counts, reach, self.columns, sums)
+        used = np.flatnonzero(np.abs(sums) @ np.ones(len(coefs)))
+        kinds, knots = np.divmod(used, width)
+        outer = partial(self._outer, eta, reach, used, len(sums))
+        return Cells((knots - reach - _SPARE) * spacing, kinds, sums[used], outer)
+
+    def _outer(self, places: Floats, reach: int, used: Ints, size: int, values: Floats) -> Floats:
+        at_knots = np.zeros(size)
+        at_knots[used] = values
+        at_rows = _gather(places, self.kinds, self.counts, reach, at_knots)
+        total = np.zeros((len(self.columns),) * 2)
+        for start in range(0, len(at_rows), _BLOCK_ROWS):
+            block = self.columns[:, start : start + _BLOCK_ROWS]
+            total += (block * at_rows[start : start + _BLOCK_ROWS]) @ block.T
+        return total
+
+
+def count_patterns(columns: Floats) -> int:
+    """How many different rows there are."""
+    return pl.DataFrame(list(columns), orient="col").n_unique()
+
+
+@kernel
+def _stencil(place: float, kind: int, reach: int) -> tuple[int, tuple[float, ...]]:
+    """The first of a row's six cells, and its Lagrange weight on each."""
+    inside = min(max(place, -reach), reach)
+    knot = int(inside + reach)
+    t = inside + reach - knot
+    left, middle, right = (t + 2) * (t + 1), t * (t - 1), (t - 2) * (t - 3)
+    beyond = place - inside  # Continue along the line through the two middle knots.
+    return kind * (2 * (reach + _SPARE) + 1) + knot + 1, (
+        (t + 1) * middle * right * (-1 / 120),
+        (t + 2) * middle * right * (1 / 24),
+        left * (t - 1) * right * (-1 / 12) - beyond,
+        left * t * right * (1 / 12) + beyond,
+        left * middle * (t - 3) * (-1 / 24),
+        left * middle * (t - 2) * (1 / 120),
+    )
+
+
+@kernel
+def _spread(
+    places: Floats, kinds: Ints, counts: Floats, reach: int, columns: Floats, sums: Floats
+) -> None:
+    for i in range(len(places)):
+        first, weights = _stencil(places[i], kinds[i], reach)
+        near = sums[first : first + 6]
+        for j in range(len(columns)):
+            x = counts[i] * columns[j, i]
+            for k in range(6):
+                near[k, j] += weights[k] * x
+
+
+@kernel
+def _gather(places: Floats, kinds: Ints, counts: Floats, reach: int, at_knots: Floats) -> Floats:
+    at_rows = np.empty(len(places))
+    for i in range(len(places)):
+        first, weights = _stencil(places[i], kinds[i], reach)
+        near, total = at_knots[first : first + 6], 0.0
+        for k in range(6):
+            total += weights[k] * near[k]
+        at_rows[i] = counts[i] * total
+    return at_rows
