@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date
+from typing import Literal
 
 import ibis
 
@@ -17,7 +18,7 @@ class Records:
     ----------
     patients
         One row each: `patient_id`, `birth_date`, `death_date`, `sex`, then static columns.
-        Never a name, an address or a national identifier.
+        `sex` is "F", "M" or null. Never a name, an address or a national identifier.
     events
         `patient_id`, `date`, `time` (a timestamp as written, which orders a day's records),
         `source` (condition, medication, procedure, measurement, visit, ...), `system`, `code`,
@@ -31,9 +32,14 @@ class Records:
     quality
         Counts what was odd in the records, by a phrase that describes it.
     periods
-        `patient_id`, `start` and `end` of observation, where the format records them.
+        `patient_id`, `start` and `end` of observation, where the format records them. A patient
+        may have several, which do not overlap. `start` is null where only the end is known.
     ancestors
         `ancestor` and `code`, where the format has a hierarchy of codes.
+    default_until
+        Where follow-up ends unless the study says otherwise; None where it has to say.
+    shifted
+        Whether dates may be shifted per patient, so that calendar time means nothing.
     """
 
     patients: ibis.Table
@@ -44,3 +50,5 @@ class Records:
     quality: Callable[[], Mapping[str, int]]
     periods: ibis.Table | None = None
     ancestors: ibis.Table | None = None
+    default_until: Literal["data_end", "observation_end"] | None = "data_end"
+    shifted: bool = False

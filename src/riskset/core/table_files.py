@@ -1,0 +1,351 @@
+"""Table files of each kind, opened as far as their column names and raw cells."""
+
+import csv
+import glob
+import gzip
+import re
+import shutil
+import tempfile
+import weakref
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import duckdb
+import polars as pl
+
+from riskset.core.cells import BadCells
+from riskset.core.errors import InputError, listing, plural
+from riskset.core.table_options import TableOptions
+
+MAX_COLUMNS = 20_000
+
+_TEXT = (".csv", ".tsv", ".txt", ".tab", ".psv")
+_EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_PARQUET = (".parquet", ".pq")
+_STATISTICAL = {".sas7bdat": "sas7bdat", ".xpt": "xport", ".dta": "dta", ".sav": "sav"}
+SUFFIXES = (*_TEXT, *(f"{suffix}.gz" for suffix in _TEXT), *_EXCEL, *_PARQUET, *_STATISTICAL)
+
+# How much of a file is looked at to find its encoding, and its header row.
+_SAMPLE_BYTES, _SAMPLE_ROWS = 4_000_000, 100
+
+
+def connect(**config: str) -> duckdb.DuckDBPyConnection:
+    """An in-memory DuckDB that never fetches an extension."""
+    offline = {"autoinstall_known_extensions": "false", "autoload_known_extensions": "false"}
+    connection = duckdb.connect(config={**offline, **config})
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def sql_name(name: str) -> str:
+    """A column or table name, quoted for DuckDB."""
+    return '"' + name.replace('"', '""') + '"'
+
+
+def sql_text(text: object) -> str:
+    """A string, quoted for DuckDB."""
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def sql_paths(paths: Iterable[Path]) -> str:
+    """A list of local files for DuckDB, which would otherwise expand `*` and `[`."""
+    return f"[{', '.join(sql_text(glob.escape(str(path.absolute()))) for path in paths)}]"
+
+
+def folded(name: str) -> str:
+    """A name without its case, spaces and underscores."""
+    return re.sub(r"[\s_]+", "", name).casefold()
+
+
+def suffix_of(path: Path) -> str | None:
+    """The ending that marks `path` as a table file, if it has one."""
+    return next((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), None)
+
+
+class TableFile(ABC):
+    """A file's header, and its cells as stored: text in a CSV file, typed in the others.
+
+    Attributes
+    ----------
+    columns
+        The trimmed names. A column without one is called `column_3`, by its position.
+    typed
+        Whether a program wrote the file with types, so that its text needs no cleaning.
+    semicolons
+        Whether they separate the cells, as they do where 1.234 is over a thousand.
+    """
+
+    columns: list[str]
+    typed = semicolons = False
+
+    def __init__(self, path: Path, options: TableOptions) -> None:
+        self.path, self.options = path, options
+
+    @abstractmethod
+    def sql(self, connection: duckdb.DuckDBPyConnection, columns: Sequence[str]) -> str:
+        """What to select those columns from."""
+
+    def frame(self, columns: Sequence[str]) -> pl.DataFrame:
+        """Those columns, in memory."""
+        with connect() as connection, reading(self.path):
+            names = ", ".join(map(sql_name, columns))
+            return connection.sql(f"SELECT {names} FROM {self.sql(connection, columns)}").pl()
+
+    def numbered_rows(self) -> Iterator[tuple[int, Sequence[Any]]]:
+        """Each row of data that is not empty, with the number that its user would see."""
+        return _filled(enumerate(self.frame(self.columns).iter_rows(), 1))
+
+    def refusal(self, column: str, bad: BadCells, count: int) -> InputError:
+        """The error for `count` rows of a column whose cells a rule could not read."""
+        position, values = self.columns.index(column), set(bad.values)
+        found = (row for row, cells in self.numbered_rows() if _text(cells[position]) in values)
+        first = next(found, None)
+        where = "" if first is None else f" ({'first in ' if count > 1 else ''}row {first:,})"
+        return InputError(
+            f"Column {column!r} of {self.path} holds {listing(bad.values, 3)} in "
+            f"{plural(count, 'row')}{where}. {bad.problem}"
+        )
+
+    def _name_columns(self, header: Sequence[Any]) -> None:
+        if len(header) > MAX_COLUMNS:
+            raise InputError(
+                f"{self.path} has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}. "
+                "Keep the ones that you need."
+            )
+        names = (" ".join(_text(name).split()) for name in header)
+        self.columns = [name or f"column_{number}" for number, name in enumerate(names, 1)]
+        counts = Counter(name.casefold() for name in self.columns)
+        if repeated := [name for name, count in counts.items() if count > 1]:
+            raise InputError(
+                f"{self.path} has several columns named {listing(repeated)}. Rename them, and "
+                "check that the table has a header row."
+            )
+
+
+def open_table(path: str | Path, options: TableOptions, scratch: Path | None = None) -> TableFile:
+    """Open a table by its ending; anything unknown is taken for delimited text."""
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    suffix = suffix_of(path)
+    if options.sheet is not None and suffix not in _EXCEL:
+        raise InputError(f"{path} is not a workbook, so it has no sheets. Remove that option.")
+    with reading(path):
+        if suffix in _EXCEL:
+            return Workbook(path, options)
+        if suffix in _PARQUET:
+            return Parquet(path, options)
+        if suffix in _STATISTICAL:
+            return Statistical(path, options)
+        return Delimited(path, options, scratch)
+
+
+@contextmanager
+def reading(path: Path, *errors: type[Exception]) -> Iterator[None]:
+    """Turn a library's complaint about a file into an `InputError`."""
+    try:
+        yield
+    except duckdb.OutOfMemoryException:
+        raise InputError(f"{path} does not fit the memory allowed. Raise memory_limit.") from None
+    except (duckdb.Error, OSError, EOFError, UnicodeError, csv.Error, *errors) as error:
+        # Not chained, and not quoted in full: DuckDB prints the patient's row.
+        raise InputError(f"Could not read {path}. {_cause(error)}") from None
+
+
+def _cause(error: Exception) -> str:
+    message = str(error)
+    line = re.search(r"CSV Error on Line: (\d+)", message)
+    where = f"Row {line[1]}" if line else "It"
+    if isinstance(error, UnicodeError) or "Invalid unicode" in message:
+        return f'{where} is not in the expected encoding. Set the option encoding, as in "cp1252".'
+    if widths := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
+        more = "more" if int(widths[2]) > int(widths[1]) else "fewer"
+        return (
+            f"{where} has {more} cells than the header's {widths[1]}. Remove notes below the "
+            "table, put quotes around text that holds the separator, and check that the file "
+            "is complete."
+        )
+    if line:
+        return f"{where} is malformed. Look for a quote that is never closed."
+    return f"{message.strip().splitlines()[0].rstrip('.')}. Check it, or export it again."
+
+
+class Delimited(TableFile):
+    """CSV and its relatives, perhaps gzipped. Only a sample passes through Python."""
+
+    def __init__(self, path: Path, options: TableOptions, scratch: Path | None) -> None:
+        super().__init__(path, options)
+        self._scratch = scratch
+        self._encoding = options.encoding or self._detect_encoding()
+        # DuckDB's sniffer takes decimal commas for separators, and skips rows that disagree.
+        samples = {mark: list(islice(self._rows(mark), _SAMPLE_ROWS)) for mark in "\t;|,"}
+        self._delimiter = max(samples, key=lambda mark: _agreement(samples[mark]))
+        if not _agreement(samples[self._delimiter]):
+            self._delimiter = ","
+        self.semicolons = self._delimiter == ";"
+        self._header = _header_row(samples[self._delimiter], path)
+        self._name_columns(samples[self._delimiter][self._header])
+
+    def sql(self, connection: duckdb.DuckDBPyConnection, columns: Sequence[str]) -> str:
+        types = ", ".join(f"{sql_text(name)}: 'VARCHAR'" for name in self.columns)
+        return (
+            f"read_csv({sql_paths([self._in_utf8])}, auto_detect = false, columns = {{{types}}}, "
+            f"delim = {sql_text(self._delimiter)}, quote = '\"', escape = '\"', header = true, "
+            f"skip = {self._header}, hive_partitioning = false)"
+        )
+
+    def numbered_rows(self) -> Iterator[tuple[int, Sequence[Any]]]:
+        return _filled(islice(enumerate(self._rows(self._delimiter), 1), self._header + 1, None))
+
+    def _open(self, mode: str, **how: Any) -> IO[Any]:
+        opener: Any = gzip.open if self.path.suffix.lower() == ".gz" else open
+        return opener(self.path, mode, **how)
+
+    def _rows(self, delimiter: str) -> Iterator[list[str]]:
+        encoding = "utf-8-sig" if self._encoding == "utf-8" else self._encoding
+        with self._open("rt", encoding=encoding, newline="") as text:
+            yield from csv.reader(text, delimiter=delimiter)
+
+    def _detect_encoding(self) -> str:
+        from charset_normalizer import from_bytes
+
+        with self._open("rb") as file:
+            sample = file.read(_SAMPLE_BYTES)
+        if len(sample) == _SAMPLE_BYTES:
+            sample = sample[: sample.rfind(b"\n")]
+        known = ["utf_8", "utf_16", "cp1252"]
+        match = from_bytes(sample, cp_isolation=known, threshold=10, preemptive_behaviour=False)
+        best = match.best()
+        if best is None or (b"\0" in sample and best.encoding != "utf_16"):
+            raise UnicodeError
+        return best.encoding.replace("_", "-")
+
+    @cached_property
+    def _in_utf8(self) -> Path:
+        if self._encoding == "utf-8":
+            return self.path
+        folder = Path(tempfile.mkdtemp(prefix="riskset-", dir=self._scratch))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        copy = folder / "table.csv"
+        with self._open("rt", encoding=self._encoding) as text, copy.open("w", -1, "utf-8") as out:
+            shutil.copyfileobj(text, out)
+        return copy
+
+
+class Parquet(TableFile):
+    """A Parquet file, or a folder of them, scanned in place."""
+
+    typed = True
+
+    def __init__(self, path: Path, options: TableOptions, parts: Sequence[Path] = ()) -> None:
+        super().__init__(path, options)
+        self._scan = f"read_parquet({sql_paths(parts or [path])}, union_by_name = true"
+        self._scan += ")" if parts else ", hive_partitioning = false)"
+        with connect() as connection, reading(path):
+            self._name_columns(connection.sql(f"FROM {self._scan}").columns)
+
+    def sql(self, connection: duckdb.DuckDBPyConnection, columns: Sequence[str]) -> str:
+        return f"{self._scan} AS stored({', '.join(map(sql_name, self.columns))})"
+
+
+class _InMemory(TableFile):
+    """A file that a library other than DuckDB reads."""
+
+    @abstractmethod
+    def frame(self, columns: Sequence[str]) -> pl.DataFrame: ...
+
+    def sql(self, connection: duckdb.DuckDBPyConnection, columns: Sequence[str]) -> str:
+        connection.register(f"file_{id(self)}", self.frame(columns).to_arrow())
+        return f"file_{id(self)}"
+
+
+class Workbook(_InMemory):
+    """One sheet of an Excel or OpenDocument workbook."""
+
+    def __init__(self, path: Path, options: TableOptions) -> None:
+        import fastexcel
+
+        super().__init__(path, options)
+        with reading(path, fastexcel.FastExcelError):
+            book = fastexcel.read_excel(path)
+            sheet = options.sheet or book.sheet_names[0]
+            if sheet not in book.sheet_names:
+                raise InputError(
+                    f"{path} has no sheet {sheet!r}. Choose from {listing(book.sheet_names, 15)}."
+                )
+            text = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string")
+            self._text = text.to_polars()
+            self._header = _header_row(self._text.head(_SAMPLE_ROWS).rows(), path)
+            self._name_columns(self._text.row(self._header))
+            typed = book.load_sheet(sheet, header_row=self._header, schema_sample_rows=None)
+            self._typed = typed.to_polars()
+
+    def frame(self, columns: Sequence[str]) -> pl.DataFrame:
+        return pl.DataFrame(self._column(name) for name in columns)
+
+    def numbered_rows(self) -> Iterator[tuple[int, Sequence[Any]]]:
+        return _filled(islice(enumerate(self._text.iter_rows(), 1), self._header + 1, None))
+
+    def _column(self, name: str) -> pl.Series:
+        """Cells go by the rules for text, except numbers, which text would round."""
+        text = self._text.to_series(self.columns.index(name))[self._header + 1 :]
+        typed = self._typed.to_series(self.columns.index(name))
+        exact = typed.dtype.is_float() and typed.null_count() == text.null_count()
+        return (typed if exact else text).alias(name)
+
+
+class Statistical(_InMemory):
+    """SAS, Stata and SPSS files. Value labels are not applied: 1 stays 1."""
+
+    def __init__(self, path: Path, options: TableOptions) -> None:
+        super().__init__(path, options)
+        self._stored = self._read(metadataonly=True)[1].column_names
+        self._name_columns(self._stored)
+
+    def frame(self, columns: Sequence[str]) -> pl.DataFrame:
+        names = {self._stored[self.columns.index(name)]: name for name in columns}
+        return self._read(usecols=list(names))[0].select(list(names)).rename(names)
+
+    def _read(self, **how: Any) -> Any:
+        import pyreadstat
+
+        read = getattr(pyreadstat, f"read_{_STATISTICAL[self.path.suffix.lower()]}")
+        with reading(self.path, pyreadstat.ReadstatError, pyreadstat.PyreadstatError):
+            return read(self.path, encoding=self.options.encoding, output_format="polars", **how)
+
+
+def _text(cell: Any) -> str:
+    return "" if cell is None or cell != cell else str(cell).strip()
+
+
+def _filled(rows: Iterable[tuple[int, Sequence[Any]]]) -> Iterator[tuple[int, Sequence[Any]]]:
+    return ((number, cells) for number, cells in rows if any(map(_text, cells)))
+
+
+def _usual_width(rows: Sequence[Sequence[Any]]) -> int:
+    widths = Counter(len(row) for row in rows if any(map(_text, row)))
+    return max(widths, key=lambda width: (widths[width] + (width > 1), width), default=0)
+
+
+def _agreement(rows: Sequence[Sequence[str]]) -> int:
+    """How many rows a separator splits into the same number of cells."""
+    width = _usual_width(rows)
+    return sum(len(row) == width for row in rows) if width > 1 else 0
+
+
+def _header_row(rows: Sequence[Sequence[Any]], path: Path) -> int:
+    """The first row that is neither empty nor a title, which fills a cell or two."""
+    width = _usual_width(rows)
+    filled = [sum(bool(_text(cell)) for cell in row) for row in rows]
+    fullest = max((n for n, row in zip(filled, rows, strict=True) if len(row) == width), default=0)
+    for position, (count, row) in enumerate(zip(filled, rows, strict=True)):
+        unnamed_index = count == fullest - 1 and len(row) == width and not _text(row[0])
+        if count and (count >= fullest or unnamed_index or count > max(2, fullest / 2)):
+            return position
+    raise InputError(f"{path} is empty. A table needs at least a row of column names.")

@@ -1,0 +1,235 @@
+"""The one reader for ready tables, review sheets and code lists."""
+
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+
+from riskset.core import cells
+from riskset.core.errors import InputError, listing, plural, suggestion
+from riskset.core.table_files import TableFile, folded, open_table
+from riskset.core.table_options import TableOptions
+
+__all__ = ["TableOptions", "file_rows", "find_column", "read_table", "yes_no"]
+
+_ANSWERS = dict.fromkeys(["1", "1.0", "y", "yes", "t", "true"], True)
+_ANSWERS |= dict.fromkeys(["0", "0.0", "n", "no", "f", "false"], False)
+
+
+def read_table(
+    path: str | Path,
+    *,
+    text: Collection[str] | bool = (),
+    ids: Collection[str] = (),
+    dates: Collection[str] = (),
+    columns: Collection[str] | None = None,
+    options: TableOptions | None = None,
+) -> pl.DataFrame:
+    """Read a CSV, TSV, Excel, Parquet, SAS, Stata or SPSS file as people save it.
+
+    Title rows and empty rows are skipped. A column becomes numbers, dates, true/false or text
+    by what it holds, and anything doubtful is an `InputError`. Columns keep the file's names;
+    the arguments match them whatever their case and spaces.
+
+    Parameters
+    ----------
+    text
+        Columns to keep as text, such as codes and categories; True for all. Only an empty cell
+        is missing in them, as `NA` may be sodium.
+    ids
+        Columns of identifiers: text too, in which `NA` is missing and `12.0` is `12`.
+    dates
+        Columns that must be dates, which lets 20200403 be one.
+    columns
+        Read only these, which must exist. The other arguments may name absent columns.
+    options
+        What the user said about the file.
+    """
+    file = open_table(path, options or TableOptions())
+    wanted = [find_column(file.columns, name, str(path)) for name in columns or ()]
+    return parse_columns(file, wanted or file.columns, text=text, ids=ids, dates=dates)
+
+
+def parse_columns(
+    file: TableFile,
+    columns: Iterable[str],
+    *,
+    text: Collection[str] | bool = (),
+    ids: Collection[str] = (),
+    dates: Collection[str] = (),
+) -> pl.DataFrame:
+    """`read_table` for a file that is already open, with `columns` as it spells them."""
+    raw = file.frame(list(dict.fromkeys(columns))).with_columns(
+        pl.selectors.string().str.strip_chars().replace("", None),
+        pl.selectors.float().fill_nan(None),
+    )
+    filled = raw.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    # A row may be empty in these columns only, and is then still a row.
+    if not filled.all() and raw.width < len(file.columns):
+        filled = _filled_rows(file)
+    raw = raw.filter(filled)
+
+    text = raw.columns if text is True else text or ()
+    named = {"text": text, "dates": dates, "ids": ids}
+    kinds = {folded(name): kind for kind, names in named.items() for name in names}
+    reader, parsed = _Reader(file, raw), []
+    for number, column in enumerate(raw, 1):
+        if column.name == f"column_{number}" and column.null_count() == len(column):
+            continue
+        try:
+            parsed.append(reader.read(column, kinds.get(folded(column.name))))
+        except cells.BadCells as bad:
+            count = int(column.cast(pl.String).is_in(bad.values).sum())
+            raise file.refusal(column.name, bad, count) from None
+    return pl.DataFrame(parsed)
+
+
+def _filled_rows(file: TableFile) -> pl.Series:
+    filled = pl.all().cast(pl.String).str.strip_chars().str.len_bytes() > 0
+    return file.frame(file.columns).select(pl.any_horizontal(filled.fill_null(False))).to_series()
+
+
+class _Reader:
+    """Types the columns of one file. What one column leaves open, the others may settle."""
+
+    def __init__(self, file: TableFile, raw: pl.DataFrame) -> None:
+        self._file, self._options, self._raw = file, file.options, raw
+
+    def read(self, column: pl.Series, kind: str | None) -> pl.Series:
+        if kind == "text":
+            return cells.parse_identifiers(column, code=True)
+        if column.dtype != pl.String and not (kind == "dates" and column.dtype.is_numeric()):
+            return cells.parse_identifiers(column) if kind == "ids" else _stored(column)
+        if kind is None:
+            return self._infer(column)
+        column = cells.without_missing(cells.parse_identifiers(column), self._options.missing)
+        return column if kind == "ids" else self._dates(column)
+
+    def _infer(self, column: pl.Series) -> pl.Series:
+        # Most columns hold plain numbers, which one cast reads.
+        numbers = column.cast(pl.Float64, strict=False).fill_nan(None)
+        odd = column if self._options.missing else column.filter(numbers.is_null())
+        if odd.null_count() < len(odd):
+            odd = odd.drop_nulls().unique()
+            absent = odd.filter(cells.without_missing(odd, self._options.missing).is_null())
+            gaps = column.is_in(absent.to_list()).fill_null(False)
+            column, numbers = column.set(gaps, None), numbers.set(gaps, None)
+        if _has_codes(column):
+            return column
+        plain = numbers.null_count() == column.null_count()
+        if plain and not (self._file.semicolons or self._options.decimal == ","):
+            return _narrowed(numbers)
+
+        distinct = column.drop_nulls().unique()
+        is_date = column.is_in(distinct.filter(cells.looks_like_date(distinct)).to_list())
+        if _mostly(is_date, column):
+            return self._dates(column)
+        if distinct.str.to_lowercase().is_in(["true", "false"]).all() and len(distinct):
+            return column.str.to_lowercase() == "true"
+        if not distinct.str.contains(r"\d").any():
+            return column
+        return self._numbers(column, distinct)
+
+    def _numbers(self, column: pl.Series, distinct: pl.Series) -> pl.Series:
+        is_number = cells.parse_numbers(distinct, ".").is_not_null()
+        if not _mostly(column.is_in(distinct.filter(is_number).to_list()), column):
+            return column
+        cells.refuse(
+            distinct,
+            ~is_number,
+            "The rest of the column is numbers. Correct those cells; or, if the word means no "
+            "value, list it under the option missing; or declare the column as text.",
+        )
+        mark = self._options.decimal or cells.decimal_mark(distinct) or self._file_mark
+        return _narrowed(column.replace_strict(distinct, cells.parse_numbers(distinct, mark)))
+
+    def _dates(self, column: pl.Series) -> pl.Series:
+        distinct = column.drop_nulls().unique(maintain_order=True)
+        order = self._options.date_order or cells.date_order(distinct) or self._file_order
+        times = cells.parse_times(distinct, order)
+        return _stored(column.replace_strict(distinct, times, default=None).cast(times.dtype))
+
+    @cached_property
+    def _all_cells(self) -> pl.Series:
+        return cells.stacked([column.unique() for column in self._raw.select(pl.col(pl.String))])
+
+    @cached_property
+    def _file_mark(self) -> str | None:
+        return cells.decimal_mark(self._all_cells)
+
+    @cached_property
+    def _file_order(self) -> str | None:
+        return cells.date_order(self._all_cells)
+
+
+def _has_codes(column: pl.Series) -> bool:
+    """Whether reading the column as numbers would lose leading zeros or last digits."""
+    return bool(column.str.contains(rf"^(0\d+(\.\d+)?|\d{{{cells.EXACT_DIGITS + 1},}})$").any())
+
+
+def _mostly(fits: pl.Series, column: pl.Series) -> bool:
+    """Whether the cells that do not fit are strays: a minority, or a word or two among many."""
+    if fits.sum() * 2 > column.count():
+        return True
+    return column.filter(fits).n_unique() > 10 and column.filter(~fits).n_unique() <= 3
+
+
+def _narrowed(numbers: pl.Series) -> pl.Series:
+    whole = (numbers == numbers.floor()) & (numbers.abs() < 10**cells.EXACT_DIGITS)
+    return numbers.cast(pl.Int64) if whole.all() and numbers.count() else numbers
+
+
+def _stored(column: pl.Series) -> pl.Series:
+    """One type for the same values, whichever kind of file held them."""
+    if column.dtype.is_float() or column.dtype.is_decimal():
+        return _narrowed(column.cast(pl.Float64))
+    if column.dtype == pl.Datetime:
+        column = column.dt.replace_time_zone(None).cast(pl.Datetime("us"))
+        return column.dt.date() if (column == column.dt.truncate("1d")).all() else column
+    return column
+
+
+def find_column(columns: Iterable[str], name: str, table: str = "The table") -> str:
+    """The table's own spelling of `name`, whatever its case, spaces and underscores."""
+    known = list(columns)
+    found = [name] if name in known else [each for each in known if folded(each) == folded(name)]
+    if not found:
+        raise InputError(f"{table} has no column {name!r}. {suggestion(name, known)}")
+    if len(found) > 1:
+        raise InputError(f"{table} has columns {listing(found)}. Say which one {name!r} means.")
+    return found[0]
+
+
+def file_rows(path: str | Path, mask: Iterable[bool], options: TableOptions | None = None) -> str:
+    """Count the marked rows of what `read_table` gave, and say where they are in the file.
+
+    As in `2 rows (rows 5, 19 of review.csv)`, numbered as a spreadsheet shows them.
+    """
+    marks = [bool(mark) for mark in mask]
+    rows = zip(marks, open_table(path, options or TableOptions()).numbered_rows(), strict=False)
+    first = list(islice((number for mark, (number, _) in rows if mark), 5))
+    count = sum(marks)
+    where = f"{'row' if count == 1 else 'rows'} {listing(first)}{', ...' if count > 5 else ''}"
+    return f"{plural(count, 'row')} ({where} of {path})"
+
+
+def yes_no(
+    column: pl.Series, path: str | Path | None = None, options: TableOptions | None = None
+) -> pl.Series:
+    """Read yes/no, y/n, true/false or 1/0 in any case. Missing stays missing.
+
+    Given the `path` that the column came from, an error names the rows of that file.
+    """
+    written = column.cast(pl.String).str.strip_chars()
+    words = cells.without_missing(written, options.missing if options else ()).str.to_lowercase()
+    answers = words.replace_strict(_ANSWERS, default=None, return_dtype=pl.Boolean)
+    bad = answers.is_null() & words.is_not_null()
+    if bad.any():
+        where = file_rows(path, bad, options) if path else plural(int(bad.sum()), "row")
+        raise InputError(
+            f"Column {column.name!r} holds {listing(written.filter(bad).unique().sort(), 3)} in "
+            f"{where}. Write yes or no (or 1 or 0), or leave the cell empty."
+        )
+    return answers

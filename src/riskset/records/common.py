@@ -1,0 +1,134 @@
+"""The steps that the readers share, from a format's own tables to `Records`."""
+
+from collections.abc import Callable, Mapping
+from datetime import date
+from functools import cache
+from typing import Any
+
+import ibis
+
+from riskset.core.errors import InputError, plural
+from riskset.records.quality import count_oddities, counts_of
+from riskset.records.records import Records
+from riskset.records.store import Store, null
+
+SYSTEMS = {
+    "http://snomed.info/sct": "SNOMED",
+    "SNOMED-CT": "SNOMED",
+    "http://loinc.org": "LOINC",
+    "http://www.nlm.nih.gov/research/umls/rxnorm": "RxNorm",
+    "http://hl7.org/fhir/sid/cvx": "CVX",
+    "http://hl7.org/fhir/sid/ndc": "NDC",
+    "http://hl7.org/fhir/sid/icd-9-cm": "ICD9",
+    "http://hl7.org/fhir/sid/icd-10": "ICD10",
+    "http://hl7.org/fhir/sid/icd-10-cm": "ICD10",
+    "http://www.cms.gov/Medicare/Coding/ICD10": "ICD10PCS",
+    "http://www.ama-assn.org/go/cpt": "CPT4",
+    "http://www.whocc.no/atc": "ATC",
+}
+"""One short name for each vocabulary, whatever a format calls it."""
+
+
+def short_system(system: ibis.Value) -> ibis.Value:
+    """The short name of a vocabulary; an unknown one keeps its own."""
+    return system.cases(*SYSTEMS.items(), else_=system)
+
+
+def as_sex(written: ibis.Value) -> ibis.Value:
+    """The letter F or M, or null for anything else."""
+    word = written.cast("string").lower()
+    return ibis.cases(
+        (word.isin(["f", "female", "woman"]), "F"), (word.isin(["m", "male", "man"]), "M")
+    )
+
+
+def as_events(table: ibis.Table, **columns: Any) -> ibis.Table:
+    """The columns of `events`, taken from `columns`, or else from the table, or else null.
+
+    The date is that of `time`, unless it is given. Text stands for a constant.
+    """
+    found = {name: table[name] for name in table.columns} | {
+        name: ibis.literal(value) if isinstance(value, str) else value
+        for name, value in columns.items()
+    }
+    return table.select(
+        patient_id=found["patient_id"],
+        date=found.get("date", found["time"]).cast("date"),
+        time=found["time"],
+        source=found["source"],
+        system=found.get("system", null("text")),
+        code=found["code"],
+        value=found.get("value", null("number")),
+        visit_id=found.get("visit_id", null("text")),
+    )
+
+
+def described(table: ibis.Table) -> ibis.Table:
+    """One description for each `system` and `code` of a table that has any."""
+    named = table.filter(table.code.notnull(), table.description.notnull())
+    return named.group_by("system", "code").aggregate(description=named.description.min())
+
+
+def assemble(
+    store: Store,
+    patients: ibis.Table,
+    events: ibis.Table,
+    visits: ibis.Table,
+    descriptions: ibis.Table,
+    *,
+    oddities: Callable[[], Mapping[str, int]] = dict,
+    **rest: Any,
+) -> Records:
+    """Check the patients, set aside what cannot be placed in time, and count what is odd.
+
+    `patients` may hold its dates as timestamps, and `visits` has `patient_id` and `date`.
+    """
+    patients = store.settle(patients.cast({"birth_date": "date", "death_date": "date"}))
+    _check_patients(patients, store.place)
+    events = store.settle(events)
+    visits = visits.select("patient_id", date=visits.date.cast("date"))
+    visits = store.settle(visits.filter(visits.date.notnull()))
+
+    @cache
+    def quality() -> Mapping[str, int]:
+        counts = {**count_oddities(patients, events), **store.counts, **oddities()}
+        return {phrase: count for phrase, count in counts.items() if count}
+
+    return Records(
+        patients=patients,
+        events=store.settle(events.filter(events.date.notnull(), events.code.notnull())),
+        visits=visits,
+        descriptions=descriptions,
+        data_end=cache(lambda: _latest(visits)),
+        quality=quality,
+        **rest,
+    )
+
+
+def _check_patients(patients: ibis.Table, place: str) -> None:
+    ids = patients.patient_id
+    found = counts_of(
+        patients, {"all": patients.count(), "ids": ids.count(), "once": ids.nunique()}
+    )
+    if not found["all"]:
+        raise InputError(f"{place} holds no patients. Check the path and the format.")
+    if nameless := found["all"] - found["ids"]:
+        raise InputError(
+            f"The patients in {place} have no id in {plural(nameless, 'row')}. "
+            "Fill in or remove those rows."
+        )
+    if repeats := found["ids"] - found["once"]:
+        raise InputError(
+            f"The patients in {place} repeat an earlier id in {plural(repeats, 'row')}. "
+            "Keep one row for each patient."
+        )
+
+
+def _latest(visits: ibis.Table) -> date | None:
+    latest: date | None = visits.date.max().to_pyarrow().as_py()
+    if latest is not None and latest > date.today():
+        raise InputError(
+            f"The latest record is dated {latest}, in the future, so it cannot be the data cut. "
+            "Give the cut as end in [follow_up], or set shifted_dates = true in [records]."
+        )
+    return latest

@@ -1,0 +1,178 @@
+"""Tables on this machine, in a folder of files or a DuckDB file, queried by DuckDB.
+
+Typed tables are scanned where they lie. Text is parsed once, into a table that spills to disk.
+"""
+
+import shutil
+import tempfile
+import weakref
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+
+import duckdb
+import ibis
+import polars as pl
+
+from riskset.core.errors import InputError, listing
+from riskset.core.table_files import (
+    Parquet,
+    TableFile,
+    connect,
+    open_table,
+    reading,
+    sql_name,
+    sql_text,
+    suffix_of,
+)
+from riskset.core.table_options import TableOptions
+from riskset.records.parsing import Parser
+from riskset.records.settings import RecordsSettings
+from riskset.records.store import Kind, Store
+
+
+class LocalStore(Store):
+    """The tables of a folder: a file each, or a subfolder of parts. Or those of a DuckDB file."""
+
+    def __init__(self, settings: RecordsSettings, path: Path) -> None:
+        super().__init__(str(path))
+        if not path.exists():
+            raise InputError(f"There is no folder {path}. Check path in [records].")
+        self.path, self._settings = path, settings
+        with reading(settings.temp_folder or path):
+            self._scratch = Path(tempfile.mkdtemp(prefix="riskset-", dir=settings.temp_folder))
+        limit = {"memory_limit": settings.memory_limit} if settings.memory_limit else {}
+        self.duckdb = connect(temp_directory=str(self._scratch / "spill"), **limit)
+        self.backend = ibis.duckdb.from_connection(self.duckdb)
+        weakref.finalize(self.duckdb, shutil.rmtree, self._scratch, ignore_errors=True)
+        self._serial = count()
+        self._opened: dict[str, list[TableFile]] = {}
+
+    def names(self) -> Iterable[str]:
+        return self._attached if self.path.is_file() else self._listing
+
+    def columns(self, name: str) -> Sequence[str]:
+        return self._files(name)[0].columns
+
+    def settle(self, table: ibis.Table) -> ibis.Table:
+        # One view spares every later query the building and compiling of all its parts.
+        return self.define("VIEW", self.backend.compile(table), table.schema())
+
+    def define(self, kind: str, query: str, schema: ibis.Schema | None = None) -> ibis.Table:
+        """A query's result as a new "TABLE" or "VIEW"."""
+        name = self._new_name()
+        self.duckdb.execute(f"CREATE {kind} {name} AS {query}")
+        if schema is None:
+            return self.backend.table(name)
+        return ibis.expr.operations.DatabaseTable(name, schema, self.backend).to_expr()
+
+    def hold(self, frame: pl.DataFrame) -> ibis.Table:
+        """A frame as a table on this connection."""
+        self.duckdb.register("held", frame.to_arrow())
+        table = self.define("TABLE", "FROM held")
+        self.duckdb.unregister("held")
+        return table
+
+    def _new_name(self) -> str:
+        return f"records_{next(self._serial)}"
+
+    def _load(self, name: str, wanted: Mapping[str, tuple[str, Kind]]) -> ibis.Table:
+        parts = []
+        for file in self._files(name):
+            if absent := [stored for stored, _ in wanted.values() if stored not in file.columns]:
+                raise InputError(f"{file.path} lacks {listing(absent)}, unlike the other parts.")
+            parser = Parser(self.duckdb, file, wanted, self.counts)
+            with reading(file.path):
+                if any(kind == "static" for _, kind in wanted.values()):
+                    parts.append(self.hold(parser.frame()))
+                else:
+                    parts.append(self.define("VIEW", parser.query(self._new_name())))
+        return ibis.union(*parts)
+
+    def _files(self, name: str) -> list[TableFile]:
+        if name not in self._opened:
+            self._opened[name] = self._open(name)
+        return self._opened[name]
+
+    def _open(self, name: str) -> list[TableFile]:
+        options = self._settings
+        if self.path.is_file():
+            return [_Attached(self.path, options, self.duckdb, self._attached[name])]
+        path, *others = self._listing[name]
+        if others:
+            raise InputError(
+                f"{self.path} holds table {name!r} more than once, as "
+                f"{listing(each.name for each in (path, *others))}. Keep one of them."
+            )
+        parts = table_parts(path) if path.is_dir() else [path]
+        if not parts:
+            raise InputError(f"The folder {path} holds no table files.")
+        if path.is_dir() and all(part.suffix.lower() == ".parquet" for part in parts):
+            return [Parquet(path, options, parts)]
+        return [open_table(part, options, self._scratch) for part in parts]
+
+    @cached_property
+    def _listing(self) -> dict[str, list[Path]]:
+        return tables_in(self.path)
+
+    @cached_property
+    def _attached(self) -> dict[str, str]:
+        """The tables of a DuckDB file, with their full names."""
+        if suffix_of(self.path):
+            raise InputError(f"path names the file {self.path}. Give the folder that holds it.")
+        with reading(self.path):
+            self.duckdb.execute(
+                f"ATTACH {sql_text(self.path.absolute())} AS stored (TYPE duckdb, READ_ONLY)"
+            )
+        database = self._settings.database
+        schemas = [database.table_schema or "main", database.vocabulary_schema]
+        found = self.duckdb.execute(
+            "SELECT table_schema, table_name FROM information_schema.tables "
+            "WHERE table_catalog = 'stored' AND list_contains(?, table_schema) "
+            "ORDER BY list_position(?, table_schema)",
+            [schemas, schemas],
+        ).fetchall()
+        return {name: f"stored.{sql_name(schema)}.{sql_name(name)}" for schema, name in found}
+
+
+class _Attached(TableFile):
+    """A table of a DuckDB file."""
+
+    typed = True
+
+    def __init__(
+        self, path: Path, options: TableOptions, connection: duckdb.DuckDBPyConnection, name: str
+    ) -> None:
+        super().__init__(path, options)
+        self._connection, self._name = connection, name
+        self.columns = connection.sql(f"FROM {name}").columns
+
+    def sql(self, connection: duckdb.DuckDBPyConnection, columns: Sequence[str]) -> str:
+        return self._name
+
+    def frame(self, columns: Sequence[str]) -> pl.DataFrame:
+        names = ", ".join(map(sql_name, columns))
+        return self._connection.sql(f"SELECT {names} FROM {self._name}").pl()
+
+
+def tables_in(folder: Path) -> dict[str, list[Path]]:
+    """The files and subfolders that may be tables, by their name without its ending."""
+    found = defaultdict(list)
+    with reading(folder):
+        for path in sorted(folder.iterdir()):
+            suffix = suffix_of(path)
+            if (suffix or path.is_dir()) and not path.name.startswith((".", "~$")):
+                found[path.name.lower().removesuffix(suffix or "")].append(path)
+    return dict(found)
+
+
+def table_parts(folder: Path) -> list[Path]:
+    """The files that make up one table, without the markers that Spark leaves among them."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and suffix_of(path)
+        if not any(name.startswith((".", "_")) for name in path.relative_to(folder).parts)
+    )

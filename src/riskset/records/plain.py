@@ -1,0 +1,121 @@
+"""Format "table": one table of patients and one of their events."""
+
+import re
+from collections.abc import Iterable
+
+import ibis
+
+from riskset.core.errors import InputError, listing, plural
+from riskset.core.table_files import folded
+from riskset.records.common import as_events, as_sex, assemble, described
+from riskset.records.quality import counts_of
+from riskset.records.records import Records
+from riskset.records.settings import RecordsSettings
+from riskset.records.store import Column, Kind, Store, column
+
+# A column is never read if a word of its name is one of these, or if the name holds a stem.
+_IDENTIFYING_WORDS = frozenset(
+    "addr bsn city cpr dni dob drivers email fax fname id identifier lat latitude licence "
+    "license lname lng lon longitude mobile mrn name names nhs nin nino nir pesel phone "
+    "sin ssn street tel town zip".split()
+)
+_IDENTIFYING_NAMES = frozenset("family first given last maiden middle prefix suffix".split())
+_IDENTIFYING_STEMS = re.compile(
+    "address|birthplace|(family|first|fore|full|given|last|maiden|middle|patient|sur)name|"
+    "(medicare|insurance|record|hospital|nhs)n(o|um)|nationalid|passport|personnummer|"
+    "postal|postcode|socialsecurity|telephone|zipcode"
+)
+
+
+def identifies(name: str) -> bool:
+    """Whether a column's name marks it as a name, an address or an identifier."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+    return (
+        not _IDENTIFYING_WORDS.isdisjoint(word.lower() for word in words)
+        or folded(name) in _IDENTIFYING_NAMES
+        or _IDENTIFYING_STEMS.search(folded(name)) is not None
+    )
+
+
+def read(store: Store, settings: RecordsSettings) -> Records:
+    """Every dated event counts as a visit."""
+
+    def named(key: str, kind: Kind, *aliases: str, required: bool = False) -> Column:
+        given = getattr(settings.columns, key)
+        return Column(kind, given or (key, *aliases), required or bool(given))
+
+    fixed = {
+        "patient_id": named("patient_id", "id", required=True),
+        "birth_date": named("birth_date", "time", required=True),
+        "death_date": named("death_date", "time"),
+        "sex": named("sex", "static", "gender"),
+    }
+    present = store.columns(store.require(settings.tables.patients))
+    others = [name for name in present if name not in {c.find(present) for c in fixed.values()}]
+    static = _static(others, settings.static, fixed)
+    patients = store.table(
+        settings.tables.patients, **fixed, **{name: column("static", name) for name in static}
+    )
+    rows = store.table(
+        settings.tables.events,
+        patient_id=fixed["patient_id"],
+        time=named("time", "time", "date", required=True),
+        code=named("code", "code", required=True),
+        system=named("system", "text"),
+        value=named("value", "number"),
+        visit_id=named("visit_id", "id"),
+        source=named("source", "text"),
+        description=named("description", "text"),
+    )
+    _check_sex(patients, store.place)
+    patients, rows = _one_id_type(patients, rows)
+    left_out = sum(map(identifies, others))
+    has_descriptions = named("description", "text").find(
+        store.columns(store.require(settings.tables.events))
+    )
+    return assemble(
+        store,
+        patients.mutate(sex=as_sex(patients.sex)),
+        as_events(rows, source=rows.source.fill_null("event")),
+        rows.select("patient_id", date=rows.time),
+        described(rows if has_descriptions else rows.limit(0)),
+        oddities=lambda: {"columns of names, addresses or identifiers, not read": left_out},
+    )
+
+
+def _static(others: list[str], chosen: Iterable[str] | None, taken: Iterable[str]) -> list[str]:
+    if chosen is None:
+        reserved = set(map(folded, taken))
+        return [name for name in others if not identifies(name) and folded(name) not in reserved]
+    if refused := [name for name in chosen if identifies(name) or name in taken]:
+        raise InputError(
+            f"static cannot include {listing(refused)}: names, addresses and identifiers are "
+            "never read, and sex and the dates always are. Rename a column that is none of these."
+        )
+    return list(chosen)
+
+
+def _check_sex(patients: ibis.Table, place: str) -> None:
+    """Refuse a column that would otherwise become null throughout, such as one of 1 and 2."""
+    found = counts_of(
+        patients, {"given": patients.sex.count(), "read": as_sex(patients.sex).count()}
+    )
+    if found["read"] * 2 < found["given"]:
+        raise InputError(
+            f"The sex of {plural(found['given'] - found['read'], 'patient')} in {place} is not "
+            "F, M, female or male, and codes such as 1 and 2 differ between hospitals. Recode "
+            "the column, or give it another name to keep it as a static column."
+        )
+
+
+def _one_id_type(patients: ibis.Table, rows: ibis.Table) -> tuple[ibis.Table, ibis.Table]:
+    """Cast the small table if that loses nothing, and else both to text."""
+    target = rows.patient_id.type()
+    if target.is_integer():
+        ids = patients.patient_id.cast("string")
+        odd = ~ids.re_search(r"^(0|-?[1-9][0-9]*)$") | (ids.length() > 18)
+        if counts_of(patients, {"odd": odd})["odd"]:
+            target = "string"
+        elif patients.patient_id.type() != target:
+            target = "int64"
+    return patients.cast({"patient_id": target}), rows.cast({"patient_id": target})

@@ -1,0 +1,50 @@
+"""Counts of what is odd in records of any format."""
+
+from collections.abc import Mapping
+
+import ibis
+
+# Finding repeats holds every record in memory or on disk, unlike the other counts.
+MAX_CHECKED_FOR_REPEATS = 10_000_000
+
+
+def counts_of(table: ibis.Table, counts: Mapping[str, ibis.Value]) -> dict[str, int]:
+    """Run several counts in one query. A true/false column counts its true rows."""
+    totals = {
+        f"n{number}": table.count(where=count) if isinstance(count, ibis.Column) else count
+        for number, count in enumerate(counts.values())
+    }
+    row = table.aggregate(**totals).to_pyarrow().to_pylist()[0]
+    return {name: int(total or 0) for name, total in zip(counts, row.values(), strict=True)}
+
+
+def count_oddities(patients: ibis.Table, events: ibis.Table) -> dict[str, int]:
+    """What is odd in `patients`, and in `events` before any were set aside."""
+    counts = counts_of(
+        patients,
+        {
+            "patients without a birth date": patients.birth_date.isnull(),
+            "patients whose sex is not recorded as female or male": patients.sex.isnull(),
+            "patients who die before they are born": patients.death_date < patients.birth_date,
+        },
+    )
+    lives = patients.select("birth_date", "death_date", known=patients.patient_id)
+    joined = events.left_join(lives, events.patient_id == lives.known).select(
+        "date", "code", "birth_date", "death_date", "known"
+    )
+    counts |= counts_of(
+        joined,
+        {
+            "all": joined.count(),
+            "records without a date, left out": joined.date.isnull(),
+            "records without a code, left out": joined.code.isnull() & joined.date.notnull(),
+            "records of no known patient, left out": joined.known.isnull(),
+            "records dated before birth": joined.date < joined.birth_date,
+            "records dated after death": joined.date > joined.death_date,
+        },
+    )
+    total = counts.pop("all")
+    if total > MAX_CHECKED_FOR_REPEATS:
+        return counts | {"records too many to check for exact repeats": total}
+    distinct = events.distinct().count().to_pyarrow().as_py()
+    return counts | {"records that repeat another exactly": total - distinct}
