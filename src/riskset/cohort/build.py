@@ -81,7 +81,7 @@ def eligible_patients(records: Records, cohort: CohortRules, outcome: OutcomeRul
 
 
 def _check_calendar(records: Records, cohort: CohortRules, follow_up: FollowUpRules) -> None:
-    if records.shifted_dates and (cohort.earliest_index or cohort.latest_index or follow_up.end):
+    if records.shifted and (cohort.earliest_index or cohort.latest_index or follow_up.end):
         raise InputError(
             "Each patient's dates are shifted in these records, so a calendar date means "
             "nothing. Remove earliest_index, latest_index and end."

@@ -105,7 +105,7 @@ def read_history(
     parts: dict[Key, list[pl.DataFrame]] = {}
     for query in _last_records(records, cohort, rules, wanted):
         for batch in fetch_batches(query):
-            found = cohort.locate(batch)
+            found = cohort.locate(batch).with_columns(pl.col(*CODE_KEYS).fill_null(""))
             days = (index_dates.gather(found["row"]) - found["date"]).dt.total_days()
             found = found.select(*CODE_KEYS, "row", days_before=days, value="value").cast(_ENTRY)
             for key, part in found.partition_by(CODE_KEYS, as_dict=True, include_key=False).items():

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import polars as pl
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from riskset.cohort.codesets import History, Text
 from riskset.cohort.features import static_columns
@@ -35,7 +35,7 @@ class ExposureRules(Section):
         The group that others are compared with. By default `otherwise`, or else the first.
     """
 
-    groups: dict[Text, History] = {}
+    groups: dict[Text, History] = Field(default_factory=dict)
     otherwise: Text | None = None
     column: Text | None = None
     reference: Text | None = None

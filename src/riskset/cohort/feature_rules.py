@@ -44,7 +44,7 @@ class FeatureRules(Section):
     """
 
     static: tuple[Text, ...] | None = None
-    named: dict[Text, NamedFeature] = {}
+    named: dict[Text, NamedFeature] = Field(default_factory=dict)
     per_source: Annotated[int, Field(ge=0)] | Literal["all"] = 100
     min_patients: Annotated[int, Field(ge=1)] = 5
     windows: Annotated[

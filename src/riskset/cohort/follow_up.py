@@ -28,7 +28,7 @@ def with_defaults(records: Records, rules: FollowUpRules) -> FollowUpRules:
             '"last_visit" with grace = "1y" (or however long deaths are traced), or, if dates '
             'are real, until = "data_end" with end = the date of the data cut.'
         )
-    if until == "observation_period" and records.periods is None:
+    if until == "observation_end" and records.periods is None:
         raise InputError(
             'These records have no observation periods. Set until = "data_end" or "last_visit".'
         )

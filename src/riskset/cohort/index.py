@@ -1,13 +1,16 @@
 """Each patient's index date, and the stretch of observation that goes with it."""
 
+from datetime import date
+
 import ibis
 from ibis import _
 from ibis.expr.types import BooleanValue
 
 from riskset.cohort.queries import attach, matches, shifted
 from riskset.cohort.rules import CohortRules
-from riskset.core.errors import InputError
 from riskset.records.records import Records
+
+_LONG_AGO = date(1800, 1, 1)
 
 
 def index_dates(records: Records, rules: CohortRules) -> ibis.Table:
@@ -33,16 +36,11 @@ def with_observation(records: Records, rules: CohortRules, indexed: ibis.Table) 
 
     The period is the one that holds the index date, or else the next, which is entered late.
     """
-    if records.periods is not None and rules.late_entry:
-        raise InputError(
-            "These records say when observation starts, so patients enter late without "
-            "late_entry. Remove it."
-        )
     table = attach(indexed, _visit_span(records))
     if records.periods is None:
         table = table.mutate(period_start=_.first_visit, period_end=ibis.null("date"))
     else:
-        open_periods = indexed.join(_merged(records.periods), "patient_id").filter(
+        open_periods = indexed.join(_periods(records, rules), "patient_id").filter(
             _.end >= _.index_date
         )
         table = attach(
@@ -88,7 +86,7 @@ def _wait_until_eligible(records: Records, rules: CohortRules, indexed: ibis.Tab
     if len(earliest) > 1:
         indexed = indexed.mutate(index_date=ibis.greatest(*earliest))
     if records.periods is not None:
-        periods = _merged(records.periods)
+        periods = _periods(records, rules)
     elif rules.washout or rules.late_entry:
         periods = _visit_span(records).select(
             "patient_id", start="first_visit", end=ibis.null("date")
@@ -107,6 +105,17 @@ def _visit_span(records: Records) -> ibis.Table:
     return records.visits.group_by("patient_id").agg(
         first_visit=_.date.min(), last_visit=_.date.max()
     )
+
+
+def _periods(records: Records, rules: CohortRules) -> ibis.Table:
+    """The observation periods. An unknown start is the first visit if a rule needs one."""
+    assert records.periods is not None
+    if not (rules.late_entry or rules.washout):
+        return _merged(records.periods.mutate(start=_.start.fill_null(_LONG_AGO)))
+    table = attach(records.periods, _visit_span(records))
+    combine = ibis.greatest if rules.late_entry else ibis.coalesce
+    table = table.mutate(start=combine(table.start, table.first_visit))
+    return _merged(table.filter(table.start <= table.end))
 
 
 def _merged(periods: ibis.Table) -> ibis.Table:

@@ -42,7 +42,7 @@ def count_codes(records: Records, codes: CodeSet) -> pl.DataFrame:
 def describe_codes(records: Records, codes: Sequence[str]) -> pl.DataFrame:
     """`system`, `code` and `description` of those of the codes that have one."""
     known = records.descriptions.select("system", "code", "description")
-    return fetch(known.filter(known.code.isin(list(codes))))
+    return fetch(known.filter(known.code.isin(list(codes)))).fill_null("")
 
 
 def explain_no_match(records: Records, codes: CodeSet, role: str) -> str | None:
@@ -55,7 +55,7 @@ def explain_no_match(records: Records, codes: CodeSet, role: str) -> str | None:
     if near.is_empty():
         return f"{message} Look for the right codes with `riskset codes`."
     lines = (
-        f"\n  {row['system']} {row['code']}  {row['description'] or ''} ({row['source']})"
+        f"\n  {row['system'] or ''} {row['code']}  {row['description'] or ''} ({row['source']})"
         for row in near.iter_rows(named=True)
     )
     listed = near["code"].is_in(codes.listed).any()
@@ -73,7 +73,9 @@ def _counted(records: Records, events: ibis.Table) -> pl.DataFrame:
     counts = events.group_by(CODE_KEYS).agg(
         patients=events.patient_id.nunique(), records=events.count()
     )
-    described = counts.left_join(records.descriptions, ["system", "code"])
+    named = records.descriptions
+    same_system = counts.system.fill_null("") == named.system.fill_null("")
+    described = counts.left_join(named, ["code", same_system])
     table = fetch(described.select(*CODE_KEYS, "description", "patients", "records"))
     return table.sort(-pl.col("patients"), *CODE_KEYS)
 

@@ -11,7 +11,7 @@ from riskset.cohort.rules import whole_days
 from riskset.core.errors import InputError
 from riskset.records.records import Records
 
-_BATCH_ROWS = 500_000
+_BATCH_ROWS = 1_000_000
 
 
 def fetch(table: ibis.Table) -> pl.DataFrame:
@@ -20,9 +20,10 @@ def fetch(table: ibis.Table) -> pl.DataFrame:
 
 
 def fetch_batches(table: ibis.Table) -> Iterator[pl.DataFrame]:
-    """Run a query whose result should be made compact before it is held whole."""
-    for batch in table.to_pyarrow_batches(chunk_size=_BATCH_ROWS):
-        yield pl.DataFrame(batch)
+    """Run a query with a long result, and convert it in pieces so that it is never held twice."""
+    result = table.to_pyarrow()  # Ibis 12 cannot stream batches from DuckDB 2.
+    for start in range(0, len(result), _BATCH_ROWS):
+        yield pl.DataFrame(result.slice(start, _BATCH_ROWS))
 
 
 def shifted(day: DateValue, days: float = 0, *, years: int = 0) -> DateValue:

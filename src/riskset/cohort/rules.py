@@ -10,7 +10,7 @@ from riskset.cohort.codesets import CodeSet, History, Text, describe_lookback
 from riskset.core.errors import InputError
 from riskset.core.settings import Duration, Section, describe_duration
 
-Until: TypeAlias = Literal["data_end", "observation_period", "last_visit"]
+Until: TypeAlias = Literal["data_end", "observation_end", "last_visit"]
 
 MAX_YEARS = 150
 
@@ -46,8 +46,10 @@ class CohortRules(Section):
     max_age: Age | None = None
     washout: Annotated[Duration, Field(le=MAX_YEARS * 366)] | None = None
     late_entry: Literal["first_visit"] | None = None
-    require: Annotated[dict[Text, History], _named("a required code")] = {}
-    exclude: Annotated[dict[Text, History], _named("an exclusion code")] = {}
+    require: Annotated[dict[Text, History], _named("a required code")] = Field(default_factory=dict)
+    exclude: Annotated[dict[Text, History], _named("an exclusion code")] = Field(
+        default_factory=dict
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -93,7 +95,9 @@ class OutcomeRules(Section):
     event: CodeSet | None
     name: Text | None = None
     or_death: bool = False
-    competing: Annotated[dict[Text, CodeSet], _named("competing event")] = {}
+    competing: Annotated[dict[Text, CodeSet], _named("competing event")] = Field(
+        default_factory=dict
+    )
     prevalent: Literal["exclude", "keep"] = "exclude"
     lookback: Duration | None = None
 
@@ -112,6 +116,8 @@ class OutcomeRules(Section):
     def _check(self) -> Self:
         if self.event is None and self.or_death:
             raise InputError('or_death adds nothing to event = "death". Remove it.')
+        if not self.coded and (self.lookback is not None or self.prevalent == "keep"):
+            raise InputError("prevalent and lookback apply only to coded events. Remove them.")
         if self.lookback is not None and self.prevalent == "keep":
             raise InputError('lookback limits an exclusion that prevalent = "keep" turns off.')
         if len(set(self.causes.values())) < len(self.causes):
@@ -175,7 +181,7 @@ class FollowUpRules(Section):
             visit = f"{describe_duration(self.grace)} after the last visit"
         gap = self.gap and f"{describe_duration(self.gap)} without a visit"
         ends = [
-            self.until == "observation_period" and "the end of the observation period",
+            self.until == "observation_end" and "the end of the observation period",
             self.until == "last_visit" and visit,
             self.end and f"the data cut ({self.end})",
             not self.end and self.until in (None, "data_end") and "the end of the records",
