@@ -1,6 +1,7 @@
-"""The classic tables, prepared as each entry of R's answers describes."""
+"""Tables for tests: the classic ones as R prepared them, and small awkward ones."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -54,3 +55,29 @@ def awkward(seed, n=60, causes=1, late=False):
     time = entry + rng.integers(late, 12, n)
     y = rs.outcome(time, rng.integers(0, causes + 1, n), entry if late else None)
     return y, rng.integers(0, 25, n) / 25, rng.choice([0, 0.5, 1, 2.3], n)
+
+
+def fixed_table():
+    """150 rows that R can build too, for answers stored in the tests.
+
+    i <- 1:150
+    d <- data.frame(entry = (i %% 4 == 0) * (i %% 7), event = (i * i + i %/% 5) %% 3,
+                    g = i %% 7 %% 3, s = i %% 2, w = 0.5 + (i %% 5) / 4)
+    d$time <- d$entry + 1 + (i * 37) %% 29
+    d$risk <- (40 - d$time + (i * 11) %% 31) / 80
+    d$untied <- d$time + i / 1000
+    """
+    i = np.arange(1, 151)
+    entry = (i % 4 == 0) * (i % 7)
+    time = entry + 1 + i * 37 % 29
+    return SimpleNamespace(
+        entry=entry, time=time, event=(i * i + i // 5) % 3, g=i % 7 % 3, s=i % 2,
+        w=0.5 + i % 5 / 4, risk=(40 - time + i * 11 % 31) / 80, untied=time + i / 1000,
+    )  # fmt: skip
+
+
+def numeric_se(statistic, weights, step=1e-6):
+    """The infinitesimal jackknife, by nudging each row's weight."""
+    nudges = step * np.diag(weights)[weights > 0]
+    slopes = [(statistic(weights + h) - statistic(weights - h)) / (2 * step) for h in nudges]
+    return np.linalg.norm(slopes, axis=0)

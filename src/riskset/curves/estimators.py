@@ -123,7 +123,8 @@ def _samples(
         if not len(part := y[rows]):
             after = "" if start is None else f" after start={start:g}"
             raise InputError(
-                f"No row{in_group(label)} is at risk{after} with a positive weight, so it has no curve."
+                f"No row{in_group(label)} is at risk{after} with a positive weight. "
+                "Remove the group, or change the weights or start."
             )
         if weights is None:
             samples[label] = Sample(part, cause, None, unweighted_noise)
@@ -131,8 +132,8 @@ def _samples(
             samples[label] = Sample(part, cause, mass[rows], JackknifeNoise)
         if thin := samples[label].timeline.thin_start():
             warn(
-                f"Late entry leaves only {plural(thin[1], 'row')} at risk{in_group(label)} for the event at "
-                f"time {thin[0]:.10g}, which sways the whole curve and can send survival to 0. "
+                f"Late entry leaves only {plural(thin[1], 'row')} at risk{in_group(label)} for the "
+                f"event at time {thin[0]:.10g}, which sways the curve and can send survival to 0. "
                 f"Pass start={thin[0]:.10g} or later to condition on reaching that time."
             )
     return samples

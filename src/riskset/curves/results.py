@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import polars as pl
 
-from riskset.core.arrays import Floats, Vector, as_times
+from riskset.core.arrays import Bools, Floats, Vector, as_times
 from riskset.core.display import Printable, axes, plain
 from riskset.core.errors import InputError, check_choice, listing
 from riskset.core.outcome import TIE_TOLERANCE
@@ -141,13 +141,9 @@ class Curve(Printable):
             tables.append(table)
         return pl.concat(tables)
 
-    def _end(self, sample: Sample) -> float:
-        """The last time at which the curve is known."""
-        return float(sample.times[-1])
-
-    def _unknown(self, label: Any, times: Floats, beyond: str) -> Any:
+    def _unknown(self, label: Any, times: Floats, beyond: str) -> Bools:
         check_choice("beyond", beyond, ("error", "missing"))
-        end = self._end(self._samples[label])
+        end = self._samples[label].times[-1]
         late = nudged(times, -1) > end
         if late.any() and beyond == "error":
             raise InputError(
@@ -220,10 +216,6 @@ class ProbabilityCurve(Curve):
             return {"horizon": horizons, "estimate": area, "se": se, "lower": lower, "upper": upper}
 
         return self._stack(columns)
-
-    def _end(self, sample: Sample) -> float:
-        # Once everyone has had an event, nothing can change.
-        return np.inf if sample.steps.survivors[-1] == 0 else super()._end(sample)
 
     def _display(self) -> tuple[str, pl.DataFrame]:
         median = self.median()

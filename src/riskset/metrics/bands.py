@@ -10,7 +10,7 @@ from riskset.core.arrays import Floats, Ints
 from riskset.core.errors import InputError
 from riskset.core.outcome import Outcome, enters_late
 from riskset.curves.groups import rows_by_code
-from riskset.metrics.horizon import Horizon
+from riskset.metrics.horizon import GroupedHorizon, Horizon
 
 _BANDS = (10, 5, 2)
 _ROWS_PER_BAND = 100
@@ -29,14 +29,14 @@ class RiskBands:
     def __init__(self, y: Outcome, cause: int, horizon: float, risk: Floats) -> None:
         self.known = Horizon(y, cause, horizon)
         self._y, self._risk, self._late = y, risk, enters_late(y)
-        self._bands: dict[int, list[tuple[Ints, Horizon]]] = {}
+        self._bands: dict[int, GroupedHorizon] = {}
 
     def masses(self, weights: Floats) -> Floats:
         """As `Horizon.masses`, with each band keeping its own share of the weight."""
         for count in _BANDS:
             if count * _ROWS_PER_BAND <= len(weights):
                 try:
-                    return self._within(count, weights)
+                    return self._within(count).masses(weights)
                 except InputError:  # A band has too little follow-up: try wider ones.
                     continue
         return self.known.masses(weights)
@@ -45,14 +45,8 @@ class RiskBands:
         """Each row's share in a mean of predictions. Late entrants are a selected sample."""
         return masses if self._late else weights / weights.sum()
 
-    def _within(self, count: int, weights: Floats) -> Floats:
+    def _within(self, count: int) -> GroupedHorizon:
         if count not in self._bands:
-            self._bands[count] = [
-                (rows, Horizon(self._y[rows], self.known.cause, self.known.time))
-                for rows in quantile_groups(self._risk, count)
-            ]
-        masses = np.zeros(len(weights))
-        for rows, known in self._bands[count]:
-            if (own := weights[rows]).any():
-                masses[rows] = known.masses(own) * own.sum()
-        return masses / weights.sum()
+            groups = dict(enumerate(quantile_groups(self._risk, count)))
+            self._bands[count] = GroupedHorizon(self._y, self.known.cause, self.known.time, groups)
+        return self._bands[count]

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from riskset.core.arrays import Floats, Ints, Vector, as_weights
+from riskset.core.arrays import Floats, Vector, as_weights
 from riskset.core.display import Printable, axes
 from riskset.core.errors import InputError
 from riskset.core.outcome import Outcome, as_outcome, enters_late, resolve_cause
 from riskset.curves.intervals import check_level, limits
-from riskset.curves.steps import weighted_counts
+from riskset.curves.steps import nudged, weighted_counts
 from riskset.metrics.bands import RiskBands, quantile_groups
-from riskset.metrics.horizon import Horizon
+from riskset.metrics.horizon import PartHorizon
 from riskset.metrics.inputs import as_horizon, as_risk
 from riskset.metrics.smoothing import expit, fit_logistic, natural_spline
 
@@ -125,10 +125,9 @@ def calibration(
         raise InputError(f"n_groups must be a whole number from 1 to 1,000, not {n_groups!r}.")
     if not (counted := mass > 0).all():
         y, risk, mass = y[counted], risk[counted], mass[counted]
-    calibrator = Calibrator(y, risk, horizon, cause)
-    measures = calibrator.measure(mass)
+    measures = Calibrator(y, risk, horizon, cause).measure(mass)
     groups = [
-        (number, *_group(y[rows], risk[rows], mass[rows], calibrator.known, rows, level))
+        (number, *_group(y[rows], risk[rows], mass[rows], cause, horizon, level))
         for number, rows in enumerate(quantile_groups(risk, n_groups), 1)
     ]
     names = ["group", "patients", "events", "predicted", "observed", "lower", "upper"]
@@ -141,7 +140,6 @@ class Calibrator:
 
     def __init__(self, y: Outcome, risk: Floats, horizon: float, cause: int) -> None:
         self._bands = RiskBands(y, cause, horizon, risk)
-        self.known = self._bands.known
         self._risk, self._logit = risk, _logit(risk)
         # Bins this narrow change no measure before the fourth decimal, and make fits cheap.
         place = (self._logit - self._logit.min()) / max(np.ptp(self._logit), 1e-6)
@@ -149,8 +147,8 @@ class Calibrator:
 
     def measure(self, weights: Floats) -> CalibrationMeasures:
         """The measures under these weights."""
-        masses, is_case = self._bands.masses(weights), self.known.is_case
-        self.known.require_contrast(masses, "Calibration")
+        masses, is_case = self._bands.masses(weights), self._bands.known.is_case
+        self._bands.known.require_contrast(masses, "Calibration")
         population = self._bands.population(weights, masses)
         x, totals, cases = self._binned(masses, self._logit, is_case)
         n_cases = np.count_nonzero(masses[is_case])
@@ -207,11 +205,11 @@ def _slope(design: Floats, cases: Floats, totals: Floats) -> float | None:
 
 
 def _group(
-    y: Outcome, risk: Floats, weights: Floats, whole: Horizon, rows: Ints, level: float
+    y: Outcome, risk: Floats, weights: Floats, cause: int, horizon: float, level: float
 ) -> tuple[float, ...]:
-    counts = len(y), int(whole.is_case[rows].sum())
+    counts = len(y), int(((y["event"] == cause) & (y["time"] <= nudged(np.array(horizon)))).sum())
     try:
-        known = Horizon(y, whole.cause, whole.time)
+        known = PartHorizon(y, cause, horizon)
         masses = known.masses(weights)
     except InputError:  # The group's follow-up does not span the horizon.
         return *counts, float(np.average(risk, weights=weights)), np.nan, np.nan, np.nan

@@ -130,8 +130,6 @@ def uno_concordance(
     cause, score = resolve_cause(y, cause), as_score(score, len(y))
     known = Horizon(y, cause, y["time"].max() if horizon is None else as_horizon(horizon))
     mass = as_weights(weights, len(y))
-    if horizon is not None:
-        known.masses(mass)  # Refuses a horizon beyond follow-up.
     line = known.timeline
     boost = mass.sum() * line.count(mass).mass[line.last]  # 1 / the chance of being under view
 

@@ -13,9 +13,10 @@ from riskset.core.arrays import Floats, Vector, as_times, as_weights, rows
 from riskset.core.display import Printable, axes
 from riskset.core.errors import InputError
 from riskset.core.outcome import Outcome, as_outcome, resolve_cause
+from riskset.curves.groups import split
 from riskset.curves.intervals import limits
 from riskset.curves.steps import Timeline, ratio
-from riskset.metrics.horizon import Horizon
+from riskset.metrics.horizon import GroupedHorizon, Horizon
 from riskset.metrics.inputs import as_risk, as_score, columns_for
 
 if TYPE_CHECKING:
@@ -58,19 +59,22 @@ def time_dependent_auc(
     *,
     cause: int | None = None,
     weights: Vector | None = None,
+    censoring_by: Vector | None = None,
     level: float = 0.95,
 ) -> TimeScore:
     """The chance that a patient with the event by the horizon scores above one without it.
 
     This is the cumulative/dynamic AUC, weighted for censoring. A patient with a competing event
     is among those without. For several horizons, `score` is one vector or a column for each.
+
+    Censoring is taken to be unrelated to risk, within each group of `censoring_by` if given.
     """
     y, times = as_outcome(y), as_times(horizon, "horizon")
     mass = as_weights(weights, len(y))
     scores = [as_score(column, len(y)) for column in columns_for(score, times, "score")]
     _refuse_survival(scores, times, "score")
     found = []
-    for k, known in enumerate(_horizons(y, cause, times)):
+    for k, known in enumerate(_horizons(y, cause, times, censoring_by)):
         masses = known.masses(mass)
         known.require_contrast(masses, "The AUC")
         ranked = known.pairs().rank(scores[k % len(scores)])
@@ -91,15 +95,18 @@ def brier_score(
     *,
     cause: int | None = None,
     weights: Vector | None = None,
+    censoring_by: Vector | None = None,
     level: float = 0.95,
 ) -> TimeScore:
     """The mean squared error of the predicted risk by the horizon, weighted for censoring.
 
     For several horizons, `risk` has a column for each. The table also gives `reference`, the
     score of predicting the overall risk for everyone, and `scaled`, the share of that removed.
+    `censoring_by` is as for `time_dependent_auc`.
     """
-    times = as_times(horizon, "horizon")
-    table, _ = _brier(as_outcome(y), risk, times, cause, weights, level, np.zeros(len(times)))
+    y, times = as_outcome(y), as_times(horizon, "horizon")
+    horizons, mass = _horizons(y, cause, times, censoring_by), as_weights(weights, len(y))
+    table, _ = _brier(horizons, risk, times, mass, level, np.zeros(len(times)))
     return _by_time("Brier score", table, horizon, level)
 
 
@@ -110,18 +117,20 @@ def integrated_brier_score(
     *,
     cause: int | None = None,
     weights: Vector | None = None,
+    censoring_by: Vector | None = None,
     level: float = 0.95,
 ) -> TimeScore:
     """The mean Brier score from the first to the last of `times`, by the trapezoid rule.
 
     `risk` has a column for each time, as from `model.predict_risk(X, times)`.
     """
-    times = as_times(times)
+    y, times = as_outcome(y), as_times(times)
     widths = np.diff(times)
     if not len(widths) or (widths <= 0).any():
         raise InputError("times must hold two or more times, in increasing order.")
     shares = np.convolve(widths, [0.5, 0.5]) / widths.sum()
-    table, se = _brier(as_outcome(y), risk, times, cause, weights, level, shares)
+    horizons, mass = _horizons(y, cause, times, censoring_by), as_weights(weights, len(y))
+    table, se = _brier(horizons, risk, times, mass, level, shares)
     estimate = float(shares @ table["estimate"].to_numpy())
     lower, upper = map(float, limits(np.array(estimate), np.array(se), "logit", level))
     heading = (
@@ -132,24 +141,22 @@ def integrated_brier_score(
 
 
 def _brier(
-    y: Outcome,
+    horizons: Iterator[Horizon],
     risk: Vector,
     times: Floats,
-    cause: int | None,
-    weights: Vector | None,
+    mass: Floats,
     level: float,
     shares: Floats,
 ) -> tuple[pl.DataFrame, float]:
     """The score at each time, and the standard error of their sum in the given shares."""
-    mass = as_weights(weights, len(y))
-    risks = [as_risk(column, len(y)) for column in columns_for(risk, times, "risk")]
+    risks = [as_risk(column, len(mass)) for column in columns_for(risk, times, "risk")]
     if len(risks) < len(times):
         raise InputError(
             f"risk has one value per row, but needs one for each of {len(times)} times."
         )
     _refuse_survival(risks, times, "risk")
-    found, combined = [], np.zeros(len(y))
-    for known, predicted, share in zip(_horizons(y, cause, times), risks, shares, strict=True):
+    found, combined = [], np.zeros(len(mass))
+    for known, predicted, share in zip(horizons, risks, shares, strict=True):
         masses = known.masses(mass)
         terms, overall = masses * known.squared_error(predicted), masses @ known.is_case
         influence = known.influence(terms, mass)
@@ -161,10 +168,15 @@ def _brier(
     return table.fill_nan(None), float(np.linalg.norm(combined))
 
 
-def _horizons(y: Outcome, cause: int | None, times: Floats) -> Iterator[Horizon]:
+def _horizons(
+    y: Outcome, cause: int | None, times: Floats, censoring_by: Vector | None
+) -> Iterator[Horizon]:
     if not len(times):
         raise InputError("horizon is empty. Pass at least one time.")
     cause = resolve_cause(y, cause)
+    if censoring_by is not None:
+        groups = split(censoring_by, len(y), "censoring_by")
+        return (GroupedHorizon(y, cause, time, groups) for time in times)
     timeline = Timeline(y, cause)
     return (Horizon(y, cause, time, timeline) for time in times)
 
