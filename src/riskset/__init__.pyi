@@ -36,3 +36,5 @@ from .metrics import decision_curve as decision_curve
 from .metrics import integrated_brier_score as integrated_brier_score
 from .metrics import time_dependent_auc as time_dependent_auc
 from .metrics import uno_concordance as uno_concordance
+from .models.cox import ImputedCox as ImputedCox
+from .models.cox import pool as pool

@@ -3,6 +3,9 @@
 Rows stay in the caller's order. The distinct event times of all strata are numbered in one
 sequence, and each row is at risk for a run of those numbers, so every sum is one pass over
 the rows and one over the times.
+
+Under late entry that pass takes differences of running sums, which a single huge value can
+wipe out. Where rounding would matter, the sum is taken again on a tree, by additions alone.
 """
 
 from dataclasses import dataclass
@@ -15,6 +18,8 @@ from riskset.core.jit import kernel
 from riskset.core.outcome import Outcome, entry_of
 
 TIES = ("efron", "breslow")
+
+_MAX_CANCELLATION = 1e5  # How many times its own size a difference may be taken from.
 
 
 @dataclass(frozen=True)
@@ -102,9 +107,18 @@ class RiskSets:
         self._stratum_of_time = stratum
         self._observed = self.weights * self.is_event
 
+        # A row is added at its last time: events in odd slots, and the never at risk in a spare.
+        exposed = self.stop > self.first
+        self._counted = exposed & (self.weights > 0)
+        slots = np.where(exposed, 2 * self.stop - 2 + self.is_event, 2 * len(keys))
+        self._slots = slots.astype(np.uint32)
+        is_late = exposed & (self.first > self.bounds[self.strata])
+        self._late = np.flatnonzero(is_late)
+        self._prompt_slots = np.where(is_late, np.uint32(2 * len(keys)), self._slots)
+
     def evaluate(self, eta: Floats) -> PartialLikelihood:
         """The partial likelihood at the linear predictor `eta`."""
-        shift, risk = _centre(eta, self.strata, len(self.bounds) - 1)
+        shift, risk = _centre(eta, self._counted, self.strata, len(self.bounds) - 1)
         loglik = float(self._observed @ risk)
         np.exp(risk, out=risk)
         risk *= self.weights
@@ -130,48 +144,94 @@ class RiskSets:
 
     def totals(self, values: Floats) -> tuple[Floats, Floats]:
         """Per event time, the sum of `values` over the rows at risk and over the events."""
-        return _totals(values, self.first, self.stop, self.is_event, self.strata, self.bounds)
+        at_risk, tied = _totals(values, self._prompt_slots, self.bounds)
+        if len(self._late):
+            late = values, self._late, self.first, self.stop
+            joined, sound = _late_totals(*late, self.is_event, self.bounds, at_risk, tied)
+            at_risk += joined if sound else _tree_totals(*late, len(tied))
+        return at_risk, tied
 
     def accumulate(self, steps: Floats, own_discount: Floats) -> Floats:
         """Per row, the sum of `steps` while at risk, less `own_discount` at its own event."""
-        return _accumulate(
-            np.ascontiguousarray(steps),
-            np.ascontiguousarray(own_discount),
-            self.first,
-            self.stop,
-            self.is_event,
-            self.strata,
-            self.bounds,
-        )
+        steps, own_discount = np.ascontiguousarray(steps), np.ascontiguousarray(own_discount)
+        sums, running = _accumulate(steps, own_discount, self._slots, self.bounds)
+        if len(self._late):
+            late = self._late, self.first, self.stop, self.is_event
+            _discount_waiting(sums, running, steps, own_discount, *late)
+        return sums
 
 
 @kernel
-def _centre(eta: Floats, strata: Ints, n_strata: int) -> tuple[Floats, Floats]:
-    """Each stratum's largest eta, and eta less that."""
+def _centre(eta: Floats, counted: Bools, strata: Ints, n_strata: int) -> tuple[Floats, Floats]:
+    """Each stratum's largest eta among the rows that count, and eta less that."""
     largest = np.full(n_strata, -np.inf)
     for i in range(len(eta)):
-        largest[strata[i]] = max(largest[strata[i]], eta[i])
+        if eta[i] > largest[strata[i]] and counted[i]:
+            largest[strata[i]] = eta[i]
     centred = np.empty(len(eta))
     for i in range(len(eta)):
-        centred[i] = eta[i] - largest[strata[i]]
+        centred[i] = min(eta[i] - largest[strata[i]], 0.0)
     return largest, centred
 
 
 @kernel
-def _totals(
-    values: Floats, first: Ints, stop: Ints, is_event: Bools, strata: Ints, bounds: Ints
-) -> tuple[Floats, Floats]:
-    at_risk, tied = np.zeros(bounds[-1]), np.zeros(bounds[-1])
-    for i in range(len(values)):
-        if stop[i] > first[i]:
-            at_risk[stop[i] - 1] += values[i]
-            tied[stop[i] - 1] += values[i] * is_event[i]
-            if first[i] > bounds[strata[i]]:
-                at_risk[first[i] - 1] -= values[i]
+def _totals(values: Floats, slots: Ints, bounds: Ints) -> tuple[Floats, Floats]:
+    leaving = np.zeros(2 * bounds[-1] + 1)
+    for i in range(len(slots)):
+        leaving[slots[i]] += values[i]
+    at_risk, tied = np.empty(bounds[-1]), np.empty(bounds[-1])
     for s in range(len(bounds) - 1):
-        for k in range(bounds[s + 1] - 2, bounds[s] - 1, -1):
-            at_risk[k] += at_risk[k + 1]
+        total = 0.0
+        for k in range(bounds[s + 1] - 1, bounds[s] - 1, -1):
+            tied[k] = leaving[2 * k + 1]
+            total += leaving[2 * k] + tied[k]
+            at_risk[k] = total
     return at_risk, tied
+
+
+@kernel
+def _late_totals(
+    values: Floats,
+    late: Ints,
+    first: Ints,
+    stop: Ints,
+    is_event: Bools,
+    bounds: Ints,
+    prompt: Floats,
+    tied: Floats,
+) -> tuple[Floats, bool]:
+    """The late rows' totals, and whether they outlast rounding. Adds their events to `tied`."""
+    joined, size = np.zeros(len(tied)), np.zeros(len(tied))
+    waiting = np.zeros(len(tied))
+    for i in late:
+        joined[stop[i] - 1] += values[i]
+        joined[first[i] - 1] -= values[i]
+        size[stop[i] - 1] += abs(values[i])
+        waiting[first[i] - 1] += abs(values[i])
+        tied[stop[i] - 1] += values[i] * is_event[i]
+    sound = True
+    for s in range(len(bounds) - 1):
+        total = gross = absent = 0.0
+        for k in range(bounds[s + 1] - 1, bounds[s] - 1, -1):
+            total, gross, absent = total + joined[k], gross + size[k], absent + waiting[k]
+            joined[k] = total
+            sound &= absent <= _MAX_CANCELLATION * (gross - absent + abs(prompt[k]))
+    return joined, sound
+
+
+@kernel
+def _tree_totals(values: Floats, late: Ints, first: Ints, stop: Ints, n_times: int) -> Floats:
+    """Add each row to the few nodes that cover its run, then hand the nodes down to the times."""
+    tree = np.zeros(2 * n_times + 1)
+    for i in late:
+        low, high = first[i] + n_times, stop[i] + n_times
+        while low < high:
+            tree[low] += values[i] * (low & 1)
+            tree[high - 1] += values[i] * (high & 1)
+            low, high = (low + 1) >> 1, high >> 1
+    for node in range(2, 2 * n_times):
+        tree[node] += tree[node >> 1]
+    return tree[n_times : 2 * n_times]
 
 
 @kernel
@@ -199,22 +259,46 @@ def _tie_sums(
 
 @kernel
 def _accumulate(
+    steps: Floats, own_discount: Floats, slots: Ints, bounds: Ints
+) -> tuple[Floats, Floats]:
+    """Each row's sum as if at risk from its stratum's start, and the running sum per slot."""
+    running = np.zeros(2 * len(steps) + 1)
+    for s in range(len(bounds) - 1):
+        total = 0.0
+        for k in range(bounds[s], bounds[s + 1]):
+            total += steps[k]
+            running[2 * k] = total
+            running[2 * k + 1] = total - own_discount[k]
+    sums = np.empty(len(slots))
+    for i in range(len(slots)):
+        sums[i] = running[slots[i]]
+    return sums, running
+
+
+@kernel
+def _discount_waiting(
+    sums: Floats,
+    running: Floats,
     steps: Floats,
     own_discount: Floats,
+    late: Ints,
     first: Ints,
     stop: Ints,
     is_event: Bools,
-    strata: Ints,
-    bounds: Ints,
-) -> Floats:
-    # Stratum s is offset by s, which gives each its own leading zero.
-    running = np.zeros(len(steps) + len(bounds))
-    for s in range(len(bounds) - 1):
-        for k in range(bounds[s], bounds[s + 1]):
-            running[k + s + 1] = running[k + s] + steps[k]
-    result = np.empty(len(first))
-    for i in range(len(first)):
-        result[i] = running[stop[i] + strata[i]] - running[first[i] + strata[i]]
-        if is_event[i]:
-            result[i] -= own_discount[stop[i] - 1]
-    return result
+) -> None:
+    """Take from each late row's sum the steps before it entered."""
+    n_times = len(steps)
+    tree = np.zeros(2 * n_times + 1)
+    for k in range(n_times):
+        tree[n_times + k] = steps[k]
+    for node in range(n_times - 1, 0, -1):
+        tree[node] = tree[2 * node] + tree[2 * node + 1]
+    for i in late:
+        before = running[2 * first[i] - 2]
+        sums[i] -= before
+        if abs(before) > _MAX_CANCELLATION * abs(sums[i]):
+            sums[i] = -own_discount[stop[i] - 1] * is_event[i]
+            low, high = first[i] + n_times, stop[i] + n_times
+            while low < high:
+                sums[i] += tree[low] * (low & 1) + tree[high - 1] * (high & 1)
+                low, high = (low + 1) >> 1, high >> 1

@@ -1,12 +1,27 @@
-"""Absolute risk from proportional cause-specific hazards."""
+"""Absolute risk from proportional cause-specific hazards.
+
+With competing causes, a patient's risk is a sum over every event time. Over a stretch in which
+their hazard is small, that sum is a power series in their rates, whose coefficients all patients
+share. So a patient costs a few dozen stretches, however many times there are.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import combinations_with_replacement
+from math import comb
 
 import numpy as np
 
 from riskset.core.arrays import Floats, Ints
 from riskset.core.jit import kernel
+
+# A series of this degree, over a stretch of at most this hazard, errs by under 2e-12 of its sum.
+_DEGREE = 7
+_MAX_HAZARD = 0.25
+_POINTS = _DEGREE // 2 + 1
+_MAX_SERIES_CAUSES = 5  # With more, the series has too many terms to pay.
+_NEGLIGIBLE = 1e-18
 
 
 @dataclass(frozen=True)
@@ -46,31 +61,149 @@ class Baseline:
             if len(self.log_jumps) == 1:
                 log_hazard = np.logaddexp.accumulate(np.append(-np.inf, self.log_jumps[0]))
                 return -np.expm1(-np.exp(log_hazard[reached] + eta))[None]
-        level = self.log_jumps.max(axis=1, initial=-700.0)
-        rates = np.exp(np.minimum(eta + level, 600.0), order="C")
-        return _competing(rates, np.exp(self.log_jumps.T - level, order="C"), reached)
+        log_jumps = self.log_jumps[:, : reached.max(initial=0)]
+        log_total = np.logaddexp.reduce(log_jumps, axis=1, initial=-700.0)
+        rates = np.exp(np.minimum(eta + log_total, 600.0), order="C")
+        return _competing(rates, np.exp(log_jumps.T - log_total, order="C"), reached)
+
+
+def _competing(rates: Floats, jumps: Floats, reached: Ints) -> Floats:
+    """Incidence from each patient's total hazard per cause, and each time's share of that."""
+    n_times, n_causes = jumps.shape
+    # How finely time is cut depends on the patient alone, so no one else changes their risk.
+    needed = np.maximum(rates.max(axis=1) * n_causes / _MAX_HAZARD, 8)
+    pieces = 8 ** np.ceil(np.log2(needed) / 3)
+    too_dear = pieces * comb(n_causes + _DEGREE, _DEGREE) > 2 * n_times
+    pieces[too_dear | (n_causes > _MAX_SERIES_CAUSES)] = 0
+    progress = np.append(0, jumps.mean(axis=1).cumsum())
+    incidence = np.empty((n_causes, len(rates), len(reached)))
+    for count in np.unique(pieces):
+        # The jump that crosses a cut stands alone, since it may be large.
+        crossings = np.flatnonzero(np.diff(np.floor(progress * count)))
+        cuts = np.unique(np.concatenate([[0], crossings, crossings + 1, reached]))
+        series = _monomials(n_causes, _DEGREE if count else 0)
+        widths = np.add.reduceat(jumps, cuts[:-1])
+        moments = _moments(jumps, cuts, widths, *series, *_quadrature())
+        rows = np.flatnonzero(pieces == count)
+        _follow(incidence, rows, rates, jumps, reached, cuts, widths, moments, *series[:2])
+    return incidence
+
+
+@cache
+def _monomials(n_causes: int, degree: int) -> tuple[Ints, Ints, Floats]:
+    """The terms of exp(-sum(x)): each is an earlier term, times one x, times a factor."""
+    terms = [
+        term
+        for size in range(degree + 1)
+        for term in combinations_with_replacement(range(n_causes), size)
+    ]
+    position = {term: j for j, term in enumerate(terms)}
+    return (
+        np.array([position[term[:-1]] for term in terms]),
+        np.array([0, *(term[-1] for term in terms[1:])]),
+        np.array([1, *(-1 / term.count(term[-1]) for term in terms[1:])], np.float64),
+    )
+
+
+@cache
+def _quadrature() -> tuple[Floats, Floats]:
+    """Points and weights on [0, 1] that integrate a polynomial of the series' degree exactly."""
+    points, weights = np.polynomial.legendre.leggauss(_POINTS)
+    return (points + 1) / 2, weights / 2
 
 
 @kernel
-def _competing(rates: Floats, jumps: Floats, reached: Ints) -> Floats:
-    """Share each fall in survival among the causes, in proportion to their hazards."""
-    n_rows, n_causes = rates.shape
-    incidence = np.zeros((n_causes, n_rows, len(reached)))
-    so_far = np.empty(n_causes)
-    for i in range(n_rows):
+def _moments(
+    jumps: Floats,
+    cuts: Ints,
+    widths: Floats,
+    parent: Ints,
+    variable: Ints,
+    factor: Floats,
+    points: Floats,
+    weights: Floats,
+) -> Floats:
+    """Stretches x causes x terms: each term integrated against the cause's hazard.
+
+    Hazards are measured from the middle of the stretch, and rise together within a jump.
+    """
+    n_stretches, n_causes = widths.shape
+    moments = np.zeros((n_stretches, n_causes, len(parent)))
+    position, at = np.empty(n_causes), np.empty((n_causes, _POINTS))
+    terms = np.ones((len(parent), _POINTS))
+    for b in range(n_stretches if len(parent) > 1 else 0):
+        for c in range(n_causes):
+            position[c] = -widths[b, c] / 2
+        for k in range(cuts[b], cuts[b + 1]):
+            for c in range(n_causes):
+                for q in range(_POINTS):
+                    at[c, q] = position[c] + points[q] * jumps[k, c]
+                position[c] += jumps[k, c]
+            for j in range(1, len(parent)):
+                for q in range(_POINTS):
+                    terms[j, q] = terms[parent[j], q] * at[variable[j], q] * factor[j]
+            for c in range(n_causes):
+                for j in range(len(parent) if jumps[k, c] > 0 else 0):
+                    mean = 0.0
+                    for q in range(_POINTS):
+                        mean += weights[q] * terms[j, q]
+                    moments[b, c, j] += jumps[k, c] * mean
+    return moments
+
+
+@kernel
+def _follow(
+    incidence: Floats,
+    rows: Ints,
+    rates: Floats,
+    jumps: Floats,
+    reached: Ints,
+    cuts: Ints,
+    widths: Floats,
+    moments: Floats,
+    parent: Ints,
+    variable: Ints,
+) -> None:
+    """Share each fall in survival among the causes: a stretch at a time, or else a jump."""
+    n_causes = rates.shape[1]
+    so_far, parts, terms = np.empty(n_causes), np.empty(n_causes), np.ones(len(parent))
+    for i in rows:
+        for j in range(1, len(parent)):
+            terms[j] = terms[parent[j]] * rates[i, variable[j]]
         so_far[:] = 0.0
-        survival, done = 1.0, 0
+        survival, b = 1.0, 0
         for t in range(len(reached)):
-            for k in range(done, reached[t]):
+            while cuts[b] < reached[t]:
                 hazard = 0.0
                 for c in range(n_causes):
-                    hazard += rates[i, c] * jumps[k, c]
-                if hazard > 0:
-                    fall = -survival * np.expm1(-hazard)
-                    survival -= fall
+                    hazard += rates[i, c] * widths[b, c]
+                if len(parent) > 1 and hazard <= _MAX_HAZARD and cuts[b + 1] - cuts[b] > 1:
                     for c in range(n_causes):
-                        so_far[c] += fall * (rates[i, c] * jumps[k, c] / hazard)
-            done = reached[t]
+                        total = 0.0
+                        for j in range(len(parent)):
+                            total += terms[j] * moments[b, c, j]
+                        parts[c] = rates[i, c] * total
+                    survival = _share(survival, hazard, parts, so_far)
+                else:
+                    for k in range(cuts[b], cuts[b + 1]):
+                        if survival < _NEGLIGIBLE:
+                            break
+                        hazard = 0.0
+                        for c in range(n_causes):
+                            parts[c] = rates[i, c] * jumps[k, c]
+                            hazard += parts[c]
+                        survival = _share(survival, hazard, parts, so_far)
+                b += 1
             for c in range(n_causes):
                 incidence[c, i, t] = min(so_far[c], 1.0)
-    return incidence
+
+
+@kernel
+def _share(survival: float, hazard: float, parts: Floats, so_far: Floats) -> float:
+    """Add the fall that `hazard` causes to `so_far`, in proportion to `parts`. Returns the rest."""
+    fall, whole = -survival * np.expm1(-hazard), 0.0
+    for c in range(len(parts)):
+        whole += parts[c]
+    for c in range(len(parts) if whole > 0 else 0):
+        so_far[c] += fall * (parts[c] / whole)
+    return survival - fall

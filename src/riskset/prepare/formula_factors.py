@@ -151,7 +151,7 @@ def _factor(text: str, node: ast.expr, aliases: Mapping[str, str]) -> Factor:
             references += _options(keywords, ("ref",)).values()
             if expression[0] != "column" or len(references) > 1:
                 raise ValueError
-            options = {"ref": _level(reference) for reference in references}
+            options = {"ref": _level(references[0])} if references else {}
             return Factor(expression[1], "category", expression, options)
         case ast.Call(ast.Name("bs" | "ns" as kind), [values, *df], keywords) if len(df) < 2:
             keywords = [*(ast.keyword("df", value) for value in df), *keywords]

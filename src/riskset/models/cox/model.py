@@ -1,7 +1,7 @@
 """Cox regression."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,15 +14,13 @@ from riskset.core.risksets import RiskSets
 from riskset.models.cox.derivatives import score_residuals
 from riskset.models.cox.diagnostics import Diagnostics
 from riskset.models.cox.regression import HazardRegression
-from riskset.models.cox.shrinkage import penalised, steadied
 from riskset.models.cox.solver import Solution
-from riskset.models.cox.strata import Hazard, Strata, stratified_incidence
+from riskset.models.cox.strata import Strata, stratified_incidence
 from riskset.models.cox.summary import check_clusters, sandwich
 from riskset.prepare.table import Predictors, Table
 
 
-@dataclass(frozen=True)
-class _Training:
+class _Training(NamedTuple):
     """What diagnostics need. The table is a view of the caller's own, not a copy."""
 
     table: Table
@@ -64,9 +62,6 @@ class Cox(HazardRegression):
         The inverse information, whichever errors `summary` shows.
     score_test_
         The model-based score statistic against all coefficients being 0.
-    cause_ridges_
-        The penalty that each of `causes_` was fitted with. A competing cause gets more than
-        `ridge` if it has too few events for its terms.
     """
 
     def __init__(
@@ -116,21 +111,9 @@ class Cox(HazardRegression):
         self.stratum_ends_ = None if strata is None else _largest(y["time"] * (weights > 0), strata)
         matrix = self._learn_matrix(table, weights)
 
-        coefs, hazards, ridges = [], [], []
-        for cause in self.causes_:
-            sets = RiskSets(y, cause, weights, strata, self.ties)
-            if cause == self.cause_:
-                solution, ridge = penalised(matrix, sets, self.ridge), self.ridge
-                self._training = _Training(table, y.copy(), sets, solution)
-            else:
-                solution, ridge = steadied(matrix, sets, self.ridge)
-            coefs.append(solution.coef)
-            hazards.append(Hazard.of(sets, solution.likelihood.log_hazard))
-            ridges.append(float(ridge))
-        self.cause_coefs_ = np.column_stack(coefs)
-        self.hazards_, self.cause_ridges_ = tuple(hazards), tuple(ridges)
-
-        sets, solution = self._training.sets, self._training.solution
+        every = {cause: RiskSets(y, cause, weights, strata, self.ties) for cause in self.causes_}
+        sets, solution = every[self.cause_], self._solve_causes(matrix, every)
+        self._training = _Training(table, y.copy(), sets, solution)
         covariance = solution.covariance
         if self.robust_:
             scores = score_residuals(matrix, sets, solution.likelihood)
@@ -221,7 +204,7 @@ class Cox(HazardRegression):
                 raise InputError("clusters only affect robust errors, but robust is False.")
         needed = units is not None or not np.isin(weights, (0, 1)).all()
         self.robust_ = needed if self.robust is None else bool(self.robust)
-        if self.robust_ and units is not None:
+        if self.robust_:
             check_clusters(units)
         return units
 
@@ -232,7 +215,7 @@ class Cox(HazardRegression):
                 "Residuals and the proportional-hazards test need the training rows, which a "
                 "model file does not hold. Fit the model again."
             )
-        table, y, sets, solution = vars(self._training).values()
+        table, y, sets, solution = self._training
         matrix = self.design_.dense(table)
         matrix -= self.means_
         if not np.allclose(sets.evaluate(matrix @ solution.coef).risk, solution.likelihood.risk):

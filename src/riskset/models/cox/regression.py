@@ -1,7 +1,7 @@
 """What Cox and Fine-Gray regression share: the design, the coefficients and their summary."""
 
 from abc import abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,11 @@ from riskset.core.arrays import Bools, Floats, Vector
 from riskset.core.errors import InputError, listing, plural, warn
 from riskset.core.frames import as_frame
 from riskset.core.outcome import Outcome
+from riskset.core.risksets import RiskSets
 from riskset.models.base import TabularModel
+from riskset.models.cox.shrinkage import penalised, steadied
 from riskset.models.cox.solver import Solution
+from riskset.models.cox.strata import Hazard
 from riskset.models.cox.summary import Description, coefficient_table
 from riskset.prepare.design import Design
 from riskset.prepare.formula import Formula, Recipe
@@ -41,13 +44,15 @@ class HazardRegression(TabularModel):
         The mean of each term in training, at which `predict` gives 0.
     cause_coefs_
         Terms x `causes_`: the coefficients that predictions use.
+    cause_ridges_
+        The penalty that each of `causes_` was fitted with. A competing cause gets more than
+        `ridge` if it has too few events for its terms.
     """
 
     formula: str | None
     missing: str
     ridge: float
     robust_: bool
-    cause_coefs_: Floats
 
     def predict(self, X: Predictors) -> Floats:
         """The log hazard ratio against a patient at the training means."""
@@ -62,6 +67,10 @@ class HazardRegression(TabularModel):
         check_is_fitted(self)
         se = np.sqrt(np.maximum(self.covariance_.diagonal(), 0))
         return coefficient_table(self.terms_, self.coef_, se, level)
+
+    def design_matrix(self, X: Predictors) -> Floats:
+        """The value of each of `terms_` in each row of X."""
+        return self.design_.dense(self._expand(self._read(X)))
 
     def describe(self) -> Description:
         """The fit in words, over its hazard ratios. This is what `print` shows."""
@@ -134,6 +143,22 @@ class HazardRegression(TabularModel):
         self.means_ = weights @ matrix / weights.sum()
         matrix -= self.means_
         return matrix
+
+    def _solve_causes(self, matrix: Floats, every: Mapping[int, RiskSets]) -> Solution:
+        """Fit each cause on its risk sets for prediction, and return the one of interest."""
+        fits = {
+            cause: (penalised(matrix, sets, self.ridge), self.ridge)
+            if cause == self.cause_
+            else steadied(matrix, sets, self.ridge)
+            for cause, sets in every.items()
+        }
+        self.cause_coefs_ = np.column_stack([solution.coef for solution, _ in fits.values()])
+        self.cause_ridges_ = tuple(float(ridge) for _, ridge in fits.values())
+        self.hazards_ = tuple(
+            Hazard(sets.times, fits[cause][0].likelihood.log_hazard, sets.bounds)
+            for cause, sets in every.items()
+        )
+        return fits[self.cause_][0]
 
     def _linear_predictors(self, X: Predictors, coefs: Floats) -> Floats:
         if not self.terms_:

@@ -9,7 +9,7 @@ import polars as pl
 from riskset.core.arrays import Floats, Ints, rows
 from riskset.core.errors import InputError, listing, plural
 from riskset.core.frames import Frame, as_frame
-from riskset.core.risksets import RiskSets
+from riskset.curves.groups import rows_by_code
 from riskset.models.baseline import Baseline
 from riskset.prepare.table import level_names
 
@@ -53,10 +53,6 @@ class Hazard:
     log_jumps: Floats
     bounds: Ints
 
-    @classmethod
-    def of(cls, sets: RiskSets, log_jumps: Floats) -> "Hazard":
-        return cls(sets.times, log_jumps, sets.bounds)
-
     def within(self, stratum: int) -> tuple[Floats, Floats]:
         run = slice(*self.bounds[stratum : stratum + 2])
         return self.times[run], self.log_jumps[run]
@@ -73,10 +69,8 @@ def stratified_incidence(
     if strata is None:
         return baseline(0).incidence(eta, times)
     incidence = np.empty((len(hazards), len(eta), len(times)))
-    order = np.argsort(strata, kind="stable")
-    present, starts = np.unique(strata[order], return_index=True)
-    for stratum, members in zip(present, np.split(order, starts)[1:], strict=True):
-        incidence[:, members] = baseline(stratum).incidence(eta[members], times)
+    for members in filter(len, rows_by_code(strata)):
+        incidence[:, members] = baseline(strata[members[0]]).incidence(eta[members], times)
     return incidence
 
 

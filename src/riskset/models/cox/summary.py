@@ -10,6 +10,7 @@ from scipy import special
 from riskset.core.arrays import Floats, Ints
 from riskset.core.display import Printable
 from riskset.core.errors import InputError, warn
+from riskset.curves.intervals import check_level
 
 FEW_CLUSTERS = 10
 
@@ -18,8 +19,7 @@ def coefficient_table(
     terms: Sequence[str], estimate: Floats, se: Floats, level: float, df: Floats | None = None
 ) -> pl.DataFrame:
     """Wald intervals and tests, from Student's t if `df` is given. NaN becomes null."""
-    if not 0 < level < 1:
-        raise InputError(f"level must lie between 0 and 1, as in 0.95, not {level!r}.")
+    check_level(level)
     with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
         z, tail = -np.abs(estimate / se), (1 + level) / 2
         margin = se * (special.ndtri(tail) if df is None else special.stdtrit(df, tail))
@@ -37,8 +37,15 @@ def coefficient_table(
     return pl.DataFrame({"term": pl.Series(terms, dtype=pl.String), **columns}, nan_to_null=True)
 
 
-def check_clusters(clusters: Ints) -> None:
+def headline(table: pl.DataFrame) -> pl.DataFrame:
+    """The columns of a summary that a print-out shows, ratios first."""
+    return table.select("term", "ratio", "ratio_lower", "ratio_upper", "estimate", "se", "p")
+
+
+def check_clusters(clusters: Ints | None) -> None:
     """Refuse a single cluster, and warn of too few for the sandwich to be trusted."""
+    if clusters is None:
+        return
     count = int(clusters.max()) + 1
     if count == 1:
         raise InputError("Every row is in one group, so clustered errors cannot be estimated.")
@@ -63,7 +70,4 @@ class Description(Printable):
     table: pl.DataFrame
 
     def _display(self) -> tuple[str, pl.DataFrame | None]:
-        shown = self.table.select(
-            "term", "ratio", "ratio_lower", "ratio_upper", "estimate", "se", "p"
-        )
-        return "\n".join(self.lines), shown
+        return "\n".join(self.lines), headline(self.table)
