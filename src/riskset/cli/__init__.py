@@ -1,0 +1,45 @@
+"""The command line. Commands import what they need when they run, so help comes at once."""
+
+from typing import Annotated
+
+import typer
+
+from riskset import __version__
+from riskset.cli.demo import demo
+from riskset.cli.study import codes, cohort, run
+from riskset.cli.terminal import command
+
+COMMANDS = (demo, codes, cohort, run)
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # A rich traceback can print patient data.
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for work in COMMANDS:
+    app.command()(command(work))
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"riskset {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """From electronic health records to a time-to-event study.
+
+    New here? Try `riskset demo --out demo`, and open demo/report.html.
+    """
+
+
+def main() -> None:
+    """The `riskset` program."""
+    app(prog_name="riskset")

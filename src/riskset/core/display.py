@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -20,6 +21,8 @@ class Printable(ABC):
     A dataclass must pass `repr=False` to keep this.
     """
 
+    _max_rows = 40
+
     @abstractmethod
     def _display(self) -> tuple[str, pl.DataFrame | None]:
         """The heading, of one or more lines, and the table."""
@@ -28,34 +31,45 @@ class Printable(ABC):
         heading, table = self._display()
         if table is None:
             return heading
-        with _table_style():
-            return f"{heading}\n{_rounded(table)}"
+        columns = [_padded(cells, numeric) for cells, numeric in self._cells(table)]
+        lines = ("  " + "  ".join(row).rstrip() for row in zip(*columns, strict=True))
+        return "\n".join([heading, *lines])
 
     def _repr_html_(self) -> str:
         heading, table = self._display()
-        title = f"<p>{html.escape(heading).replace(chr(10), '<br>')}</p>"
-        with _table_style():
-            return title if table is None else title + _rounded(table)._repr_html_()
+        markup = f"<p>{html.escape(heading).replace(chr(10), '<br>')}</p>"
+        if table is None:
+            return markup
+        for k, row in enumerate(zip(*(cells for cells, _ in self._cells(table)), strict=True)):
+            tag = "td" if k else "th"
+            cells = "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
+            markup += f"{'' if k else '<table>'}<tr>{cells}</tr>"
+        return f"{markup}</table>"
+
+    def _cells(self, table: pl.DataFrame) -> Iterator[tuple[list[str], bool]]:
+        """Each column as text under its name, and whether it holds numbers."""
+        for column in table:
+            cells = [column.name, *map(_cell, column.head(self._max_rows))]
+            if len(table) > self._max_rows:
+                first = column.name == table.columns[0]
+                cells.append(f"({len(table) - self._max_rows:,} more)" if first else "")
+            yield cells, column.dtype.is_numeric()
 
 
-def _table_style() -> pl.Config:
-    return pl.Config(
-        tbl_formatting="NOTHING",
-        tbl_hide_dataframe_shape=True,
-        tbl_hide_column_data_types=True,
-        tbl_cell_numeric_alignment="RIGHT",
-        tbl_cols=-1,
-        tbl_rows=40,
-        tbl_width_chars=160,
-        fmt_str_lengths=60,
-    )
+def _cell(value: object) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
+    text = "".join(letter if letter.isprintable() else " " for letter in str(value))
+    return text if len(text) <= 72 else f"{text[:69]}..."
 
 
-def _rounded(table: pl.DataFrame) -> pl.DataFrame:
-    numbers = pl.selectors.float()
-    return table.with_columns(
-        pl.when(numbers.abs() < 1000).then(numbers.round_sig_figs(4)).otherwise(numbers.round(1))
-    )
+def _padded(cells: list[str], numeric: bool) -> list[str]:
+    width = max(map(len, cells))
+    return [cell.rjust(width) if numeric else cell.ljust(width) for cell in cells]
 
 
 def axes(ax: Axes | None) -> Axes:

@@ -1,0 +1,109 @@
+"""A fitted model as JSON and arrays, and back, without running any code from the data."""
+
+import dataclasses
+import importlib
+import math
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from riskset.core.errors import InputError
+
+CLASSES = {
+    "Baseline": "riskset.models.baseline",
+    "Design": "riskset.prepare.design",
+    "Pipeline": "riskset.models.pipeline",
+    "Schema": "riskset.prepare.table",
+    "SurvivalPipeline": "riskset.models.pipeline",
+    "Term": "riskset.prepare.design",
+    "Variable": "riskset.prepare.table",
+}
+"""The only classes that a file can name, and where each lives. The names are the format."""
+
+_COLUMN_TYPES = {str(dtype): dtype for dtype in (pl.Boolean, pl.Int64, pl.Float64, pl.String)}
+
+Arrays = dict[str, NDArray[Any]]
+
+
+def encode(value: Any, arrays: Arrays) -> Any:
+    """JSON for `value`. Its arrays are added to `arrays`, and referred to by key."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, list):
+        return [encode(item, arrays) for item in value]
+    if isinstance(value, tuple | range):
+        return {"tuple": encode(list(value), arrays)}
+    if isinstance(value, dict):
+        return {"dict": [encode(list(pair), arrays) for pair in value.items()]}
+    if isinstance(value, np.ndarray) and value.dtype.kind in "fiub":
+        key = str(len(arrays))
+        arrays[key] = np.require(value, requirements="C")
+        return {"array": key}
+    if isinstance(value, pl.DataFrame):
+        columns = value.cast({pl.selectors.integer(): pl.Int64, pl.selectors.float(): pl.Float64})
+        return {"frame": [[c.name, str(c.dtype), encode(c.to_list(), arrays)] for c in columns]}
+    return _encode_object(value, arrays)
+
+
+def _encode_object(value: Any, arrays: Arrays) -> Any:
+    name = type(value).__name__
+    if name not in CLASSES or _class_named(name) is not type(value):
+        raise InputError(
+            f"A model file cannot hold a {name}. It keeps riskset's models and transformers, "
+            "pipelines of them, and arguments that are plain values, such as an integer seed."
+        )
+    if dataclasses.is_dataclass(value):
+        fields = [field.name for field in dataclasses.fields(value) if field.init]
+        arguments, fitted = {field: getattr(value, field) for field in fields}, {}
+    else:
+        arguments = value.get_params(deep=False)
+        fitted = {key: item for key, item in vars(value).items() if _is_fitted_attribute(key)}
+    return {
+        "class": name,
+        "arguments": {key: encode(item, arrays) for key, item in arguments.items()},
+        "fitted": {key: encode(item, arrays) for key, item in fitted.items()},
+    }
+
+
+def decode(data: Any, arrays: Arrays) -> Any:
+    """The value that `encode` described."""
+    match data:
+        case list(items):
+            return [decode(item, arrays) for item in items]
+        case {"float": text}:
+            return float(text)
+        case {"tuple": list(items)}:
+            return tuple(decode(items, arrays))
+        case {"dict": list(pairs)}:
+            return dict(decode(pairs, arrays))
+        case {"array": key}:
+            return np.require(arrays[key], requirements="W")
+        case {"frame": list(columns)}:
+            return pl.DataFrame(
+                pl.Series(name, decode(values, arrays), _COLUMN_TYPES[dtype])
+                for name, dtype, values in columns
+            )
+        case {"class": name, "arguments": dict(arguments), "fitted": dict(fitted)}:
+            built = _class_named(name)(**{k: decode(v, arrays) for k, v in arguments.items()})
+            for key, item in fitted.items():
+                if not _is_fitted_attribute(key):
+                    raise ValueError(f"{key!r} is not a fitted attribute")
+                setattr(built, key, decode(item, arrays))
+            return built
+        case dict():
+            raise ValueError("an entry is of no known kind")
+    return data
+
+
+def _class_named(name: str) -> Any:
+    return getattr(importlib.import_module(CLASSES[name]), name)
+
+
+def _is_fitted_attribute(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")

@@ -1,0 +1,2 @@
+from .results import Results as Results
+from .study import Study as Study

@@ -1,0 +1,169 @@
+"""The baseline table: what patients were like on the index date, overall and by group."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from riskset.cohort import FeatureColumn
+from riskset.core.arrays import Floats, Ints
+from riskset.core.display import Printable
+from riskset.prepare.table import Table
+from riskset.study.data import StudyData, levels_of
+from riskset.study.disclosure import Disclosure
+from riskset.study.results import Document
+from riskset.study.screening import commonest
+
+EVERYONE = "All patients"
+
+_DATA_DRIVEN_ROWS = 10
+_MOST_LEVELS = 8
+
+
+@dataclass(frozen=True)
+class _Shares:
+    """A category, a flag or being missing: patients by level and group."""
+
+    label: str
+    levels: dict[str | None, int]  # The row of `counts` for each level that is shown.
+    counts: Ints
+
+    def rows(self, disclosure: Disclosure) -> list[Document]:
+        sizes = self.counts.sum(axis=0)
+        safe = disclosure.table(self.counts)
+        rows = []
+        for level, k in self.levels.items():
+            share = self.counts[k] / np.maximum(sizes, 1)
+            cells = [
+                {"count": count, "share": None if count is None else count / max(size, 1)}
+                for count, size in zip(safe[k], [*sizes, sizes.sum()], strict=True)
+            ]
+            smd = None if None in safe[k] else _largest_difference(share, share * (1 - share))
+            rows.append({"variable": self.label, "level": level, "cells": cells, "smd": smd})
+        return rows
+
+
+@dataclass(frozen=True)
+class _Means:
+    """A measurement's known values in each group."""
+
+    label: str
+    values: list[Floats]
+
+    def rows(self, disclosure: Disclosure) -> list[Document]:
+        samples = [*self.values, np.concatenate(self.values)]
+        # A mean gives away how many differ from the usual value, when few do.
+        usual = [np.unique(own, return_counts=True)[1].max(initial=0) for own in samples]
+        unusual = [len(own) - count for own, count in zip(samples, usual, strict=True)]
+        hide = disclosure.is_small(*map(len, samples), *unusual)
+        means, variances = np.array(
+            [
+                (np.nan, np.nan) if hide or len(own) < 2 else (own.mean(), own.var(ddof=1))
+                for own in samples
+            ]
+        ).T
+        cells = [
+            {"mean": mean, "sd": sd} for mean, sd in zip(means, np.sqrt(variances), strict=True)
+        ]
+        smd = _largest_difference(means[:-1], variances[:-1])
+        return [{"variable": self.label, "level": None, "cells": cells, "smd": smd}]
+
+
+def _largest_difference(means: Floats, variances: Floats) -> float | None:
+    """The standardised difference from the reference group that is largest in size."""
+    spread = np.sqrt((variances[1:] + variances[0]) / 2)
+    known = spread > 0
+    differences = (means[1:] - means[0])[known] / spread[known]
+    return float(max(differences, key=abs)) if len(differences) else None
+
+
+@dataclass(frozen=True, repr=False)
+class BaselineTable(Printable):
+    """Counts and means by exposure group, with standardised differences. See `table`."""
+
+    groups: dict[str, int]
+    _entries: list[_Shares | _Means]
+
+    @classmethod
+    def of(cls, data: StudyData) -> "BaselineTable":
+        columns = list(data.features.expert)
+        columns += commonest(data.features, columns, _DATA_DRIVEN_ROWS)
+        if data.group is None:
+            names, group = [EVERYONE], np.zeros(len(data.cohort), np.int64)
+        else:
+            names = levels_of(data.group)
+            group = data.group.to_physical().to_numpy().astype(np.int64)
+        frame = data.features.frame(columns).cast({pl.String: pl.Categorical})
+        table = Table.learn(frame)
+        entries = [
+            entry
+            for j, column in enumerate(columns)
+            for entry in _describe(column, table, j, group, len(names))
+        ]
+        sizes = np.bincount(group, minlength=len(names)).tolist()
+        return cls(dict(zip(names, sizes, strict=True)), entries)
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """`variable, level, group, count, share, mean, sd, smd`, with nothing hidden."""
+        exact = self.shareable(Disclosure(min_count=1))
+        rows = [
+            {**row, **cell, "group": group["name"]}
+            for row in exact["rows"]
+            for group, cell in zip(exact["groups"], row["cells"], strict=True)
+        ]
+        text = dict.fromkeys(("variable", "level", "group"), pl.String)
+        numbers = dict.fromkeys(("share", "mean", "sd", "smd"), pl.Float64)
+        return pl.DataFrame(rows, {**text, "count": pl.Int64, **numbers}).fill_nan(None)
+
+    def shareable(self, disclosure: Disclosure) -> Document:
+        sizes = list(self.groups.values())
+        shown = [*disclosure.parts(sizes), disclosure.count(sum(sizes))]
+        # With a hidden group, any row's count and share would give its size away.
+        kept = range(len(shown)) if len(sizes) > 1 and None not in shown else [len(sizes)]
+        names = [*self.groups, EVERYONE]
+        rows = [row for entry in self._entries for row in entry.rows(disclosure)]
+        return {
+            "groups": [{"name": names[k], "patients": shown[k]} for k in kept],
+            "rows": [
+                row
+                | {
+                    "cells": [row["cells"][k] for k in kept],
+                    "smd": row["smd"] if len(kept) > 1 else None,
+                }
+                for row in rows
+                if shown[-1] is not None
+            ],
+        }
+
+    def _display(self) -> tuple[str, pl.DataFrame | None]:
+        return "Patients at the index date", self.table
+
+
+def _describe(
+    column: FeatureColumn, table: Table, j: int, group: Ints, n_groups: int
+) -> list[_Shares | _Means]:
+    variable, values = table.variables[j], table.column(j)
+    known = ~np.isnan(values)
+
+    def count(level: Ints, n_levels: int) -> Ints:
+        cells = np.bincount(level * n_groups + group, minlength=n_levels * n_groups)
+        return cells.reshape(n_levels, n_groups)
+
+    if variable.kind == "number":
+        means = _Means(column.label, [values[known & (group == g)] for g in range(n_groups)])
+        gaps = _Shares(column.label, {"missing": 1}, count((~known).astype(np.int64), 2))
+        return [means] if known.all() else [means, gaps]
+    n_levels = 2 if variable.kind == "flag" else len(variable.levels)
+    counts = count(np.where(known, values, n_levels).astype(np.int64), n_levels + 1)
+    levels: dict[str | None, int] = {None: 1}
+    if variable.kind == "category":
+        by_size = np.argsort(-counts[:-1].sum(axis=1), kind="stable")
+        common, rare = np.sort(by_size[:_MOST_LEVELS]), by_size[_MOST_LEVELS:]
+        counts = np.vstack([counts[common], counts[rare].sum(axis=0), counts[-1]])
+        levels = {variable.levels[level]: k for k, level in enumerate(common)}
+        if len(rare):
+            levels["all others"] = len(common)
+    if not known.all():
+        levels["missing"] = len(counts) - 1
+    return [_Shares(column.label, levels, counts)]

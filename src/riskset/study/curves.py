@@ -1,0 +1,128 @@
+"""Cumulative incidence and rates, and the grid on which they may be shared."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from riskset.core.arrays import Floats
+from riskset.core.display import Printable
+from riskset.core.outcome import Outcome, causes_of
+from riskset.core.settings import DAYS_PER_YEAR
+from riskset.curves import cumulative_incidence, incidence_rate
+from riskset.curves.results import IncidenceCurve
+from riskset.study.data import StudyData
+from riskset.study.disclosure import Disclosure
+from riskset.study.results import Document
+
+_LEAST_AT_RISK = 10  # A curve that rests on fewer patients is mostly noise.
+
+
+@dataclass(frozen=True)
+class TimeAxis:
+    """Round times, in days, that span the part of follow-up with enough patients left."""
+
+    unit: str
+    days: float
+    spacing: float
+    end: float
+
+    @classmethod
+    def spanning(cls, times: Floats, disclosure: Disclosure) -> "TimeAxis":
+        least = max(_LEAST_AT_RISK, disclosure.min_count)
+        last = max(np.sort(times)[max(len(times) - least, 0)], 1.0)
+        unit, days, spacings = "days", 1.0, (1, 2, 5, 10, 15, 30)
+        if last > 3 * DAYS_PER_YEAR:
+            unit, days, spacings = "years", DAYS_PER_YEAR, (1, 2, 5, 10, 20, 100)
+        elif last > 190:
+            unit, days, spacings = "months", DAYS_PER_YEAR / 12, (1, 2, 3, 6, 12, 12)
+        spacing = days * next((n for n in spacings if last <= 8.5 * n * days), spacings[-1])
+        # The part day lets a follow-up of "5y", which is 1,826 whole days, reach its tick.
+        return cls(unit, days, spacing, math.floor((last + 0.99) / spacing * 20) * spacing / 20)
+
+    def times(self, per_tick: int = 1) -> Floats:
+        """Equally spaced times from 0, as whole days."""
+        count = math.floor(self.end / self.spacing * per_tick + 1e-9)
+        return np.unique(np.floor(np.arange(count + 1) * self.spacing / per_tick + 1e-6))
+
+    def grid(self, y: Outcome, cause: int, disclosure: Disclosure) -> Floats:
+        """The times at which the whole cohort's curve for a cause may be shown."""
+        candidates = [self.times(per_tick) for per_tick in (1, 5, 20)]
+        return disclosure.grid(candidates, [y["time"][y["event"] == cause]])
+
+    def shareable(self) -> Document:
+        return {"unit": self.unit, "days": self.days, "ticks": self.times(), "end": self.end}
+
+
+def shared_curve(
+    name: str, y: Outcome, cause: int, grid: Floats, disclosure: Disclosure
+) -> Document:
+    """A curve at the grid's times, as far as enough patients remain."""
+    remaining = len(y) - np.searchsorted(np.sort(y["time"]), grid)
+    times = grid[remaining >= disclosure.min_count]
+    points = cumulative_incidence(y, cause).at(times).drop("se") if len(times) > 1 else []
+    return {"name": name, "points": points}
+
+
+def shared_at_risk(name: str, y: Outcome, axis: TimeAxis, disclosure: Disclosure) -> Document:
+    """Numbers at risk at the ticks, without any from which a small change follows."""
+    ticks = np.maximum(axis.times(), 0.5)  # Those followed from the index date count at 0.
+    counts: list[int | None] = []
+    shown = len(y)
+    for count in cumulative_incidence(y).at_risk(ticks)["at_risk"].cast(pl.Int64):
+        hide = disclosure.is_small(count, abs(shown - count))
+        counts.append(None if hide else count)
+        shown = shown if hide else count
+    return {"name": name, "counts": counts}
+
+
+@dataclass(frozen=True, repr=False)
+class CodedIncidence(Printable):
+    """How often each cause occurred, going by the records as they stand."""
+
+    outcome: Outcome
+    causes: Mapping[int, str]
+
+    @classmethod
+    def of(cls, data: StudyData) -> "CodedIncidence":
+        y = data.cohort.outcome
+        return cls(y, {cause: data.cohort.causes[cause] for cause in sorted({1, *causes_of(y)})})
+
+    def curve(self, cause: int = 1) -> IncidenceCurve:
+        """The exact Aalen-Johansen curve, in days."""
+        return cumulative_incidence(self.outcome, cause)
+
+    @property
+    def rates(self) -> pl.DataFrame:
+        """Each cause's `events`, `person_years`, and rate per 1,000 with its interval."""
+        return pl.concat(
+            incidence_rate(self.outcome, unit="days", cause=cause).table.select(
+                pl.lit(name).alias("cause"), pl.all()
+            )
+            for cause, name in self.causes.items()
+        ).cast({"events": pl.Int64})
+
+    def shareable(self, disclosure: Disclosure) -> Document:
+        y = self.outcome
+        axis = TimeAxis.spanning(y["time"], disclosure)
+        counts = [int((y["event"] == cause).sum()) for cause in (*self.causes, 0)]
+        # A rate gives its count away, and so does the height at which a curve ends.
+        safe = [count is not None for count in disclosure.parts(counts, spare=0)]
+        curves = [
+            shared_curve(name, y, cause, axis.grid(y, cause, disclosure), disclosure)
+            for (cause, name), shown in zip(self.causes.items(), safe, strict=False)
+            if shown
+        ]
+        return {
+            "axis": axis.shareable(),
+            "curves": [curve for curve in curves if len(curve["points"])],
+            "at_risk": [shared_at_risk("All patients", y, axis, disclosure)],
+            "rates": self.rates.filter(safe[:-1]).drop("person_years"),
+            "methods": "Cumulative incidence was estimated by the Aalen-Johansen method, in which "
+            "a competing event ends the risk of the outcome. Rates have exact Poisson intervals.",
+        }
+
+    def _display(self) -> tuple[str, pl.DataFrame | None]:
+        return "Events per 1,000 person-years", self.rates

@@ -1,0 +1,124 @@
+"""`[risk_factors]`: one Cox model that a person can read, and how well it ranks new patients."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+from pydantic import model_validator
+
+from riskset.cohort import FeatureColumn
+from riskset.core.arrays import Ints
+from riskset.core.display import Printable
+from riskset.core.errors import InputError
+from riskset.core.progress import step
+from riskset.core.settings import Section
+from riskset.metrics import concordance
+from riskset.metrics.concordances import Concordance
+from riskset.prepare.folds import assign_folds
+from riskset.prepare.formula import Formula
+from riskset.study.data import StudyData
+from riskset.study.disclosure import Disclosure
+from riskset.study.hazards import HazardRatios, fit_cox
+from riskset.study.results import Document
+from riskset.study.screening import commonest
+
+LEAST_EVENTS = 10
+FOLDS = 5
+
+_EVENTS_PER_VARIABLE = 10
+_MOST_VARIABLES = 12
+
+
+class RiskFactorSettings(Section):
+    """The model's `variables`, or a `formula` in them.
+
+    By default they are age, sex and the named features. If none is named, the commonest codes
+    are added while there are ten events for each variable.
+    """
+
+    variables: tuple[str, ...] | None = None
+    formula: str | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.formula is not None and self.variables is not None:
+            raise InputError("Give variables or a formula, not both.")
+        if self.names == ():
+            raise InputError("The model needs at least one variable.")
+        return self
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        return (
+            self.variables if self.formula is None else tuple(Formula.parse(self.formula).columns)
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class RiskFactors(Printable):
+    """Mutually adjusted `ratios`, and the cross-validated `concordance` of their model.
+
+    Both are None if there were too few events or no variables.
+    """
+
+    columns: list[FeatureColumn]
+    ratios: HazardRatios | None
+    concordance: Concordance | None
+
+    def shareable(self, disclosure: Disclosure) -> Document:
+        if (
+            not self.ratios
+            or not self.concordance
+            or disclosure.is_small(self.ratios.model.n_events_)
+        ):
+            return {"terms": [], "concordance": None}
+        return {
+            **self.ratios.shareable(disclosure),
+            "concordance": {
+                k: getattr(self.concordance, k) for k in ("estimate", "se", "lower", "upper")
+            },
+            "methods": "Hazard ratios come from one Cox model of the outcome's cause-specific "
+            "hazard, with Efron's method for ties. A missing value was given the mean and a term "
+            f"of its own. Concordance is Harrell's, on held-out patients in {FOLDS}-fold "
+            "cross-validation, with the variables chosen and the model fitted anew in each fold.",
+        }
+
+    def _display(self) -> tuple[str, pl.DataFrame | None]:
+        if not self.ratios or not self.concordance:
+            return f"Risk factors: a model needs {LEAST_EVENTS} events and a variable", None
+        held_out = self.concordance
+        heading = (
+            f"Hazard ratios, mutually adjusted; held-out concordance {held_out.estimate:.3f} "
+            f"({held_out.lower:.3f} to {held_out.upper:.3f})"
+        )
+        return heading, self.ratios.table.drop("term", "per", "patients")
+
+
+def find_risk_factors(data: StudyData, settings: RiskFactorSettings) -> RiskFactors:
+    """Fit the model on everyone, and again without each fold."""
+    y = data.cohort.outcome
+    named = data.covariates(settings.names, "[risk_factors]")
+    automatic = settings.names is None and not data.features.rules.named
+
+    def choose(rows: Ints) -> list[FeatureColumn]:
+        affordable = int((y["event"][rows] == 1).sum()) // _EVENTS_PER_VARIABLE
+        room = min(affordable, _MOST_VARIABLES) - len(named) if automatic else 0
+        return named + commonest(data.features, named, room, rows)
+
+    columns = choose(np.arange(len(y)))
+    if (y["event"] == 1).sum() < LEAST_EVENTS or not columns:
+        return RiskFactors(columns, None, None)
+    with step("Fitting hazard ratios", total=FOLDS) as advance:
+        labels = {column.name: column.label for column in columns}
+        ratios = HazardRatios.fit(data.features.frame(columns), y, labels, settings.formula)
+        folds, score = assign_folds(y, FOLDS, random_state=data.seed), np.zeros(len(y))
+        for fold in range(FOLDS):
+            training, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+            if own := choose(training):
+                X = data.features.frame(own)
+                score[test] = fit_cox(X[training], y[training], settings.formula).predict(X[test])
+            advance()
+    # The score is for the cause-specific hazard, so other causes count as censoring.
+    y["event"] = y["event"] == 1
+    return RiskFactors(columns, ratios, concordance(y, score, strata=folds))

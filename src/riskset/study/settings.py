@@ -1,0 +1,31 @@
+"""The sections of the study file."""
+
+from pydantic import Field
+
+from riskset.cohort import CohortRules, FeatureRules, FollowUpRules, OutcomeRules
+from riskset.core.settings import Section
+from riskset.records import RecordsSettings
+from riskset.study.disclosure import Disclosure
+from riskset.study.exposure import ExposureSettings
+from riskset.study.risk_factors import RiskFactorSettings
+
+
+class ReportSettings(Section):
+    """`[report]`"""
+
+    title: str | None = None
+    min_count: int = Field(Disclosure.min_count, ge=1)
+
+
+class StudyFile(Section):
+    """Everything that a study file says."""
+
+    seed: int = Field(0, ge=0, lt=2**31)
+    records: RecordsSettings
+    cohort: CohortRules
+    outcome: OutcomeRules
+    follow_up: FollowUpRules = FollowUpRules()
+    features: FeatureRules = FeatureRules()
+    risk_factors: RiskFactorSettings = RiskFactorSettings()
+    exposure: ExposureSettings | None = None
+    report: ReportSettings = ReportSettings()

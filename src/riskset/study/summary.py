@@ -1,0 +1,147 @@
+"""The design in words, who was left out, how follow-up ended, and what was odd in the records."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from riskset.cohort import Cohort, count_codes
+from riskset.core.display import Printable
+from riskset.core.settings import DAYS_PER_YEAR
+from riskset.study.data import StudyData
+from riskset.study.disclosure import Disclosure
+from riskset.study.results import Document
+
+_CODE = ("system", "code", "description")
+_LAST_VISIT = (
+    "Follow-up ended at each patient's last visit, but deaths after it were counted. This follows "
+    "the dead further than the living, which overstates mortality. Adding a grace period treats "
+    "them alike."
+)
+
+
+@dataclass(frozen=True, repr=False)
+class CohortSummary(Printable):
+    """The cohort, its `design` as sentences by topic, and the `codes` that each rule matched."""
+
+    cohort: Cohort
+    design: Mapping[str, str]
+    codes: Mapping[str, pl.DataFrame]
+
+    @classmethod
+    def of(cls, data: StudyData) -> "CohortSummary":
+        design = {
+            "Population": data.cohort_rules.describe(),
+            "Outcome": data.outcome_rules.describe(),
+            "Follow-up": data.cohort.follow_up.describe(),
+            "Features": data.features.rules.describe(),
+        }
+        sets = {"Index": data.cohort_rules.index, "Outcome": data.outcome_rules.event}
+        codes = {role: count_codes(data.records, own) for role, own in sets.items() if own}
+        return cls(data.cohort, design, codes)
+
+    @property
+    def title(self) -> str:
+        """Such as "Stroke after hypertension", as far as the records describe their codes."""
+        outcome = self.cohort.causes[1]
+        if outcome == "outcome":
+            outcome = _in_words(self.codes["Outcome"]) or "time to the outcome"
+        origin = _in_words(self.codes["Index"])
+        return f"{outcome[0].upper()}{outcome[1:]}{origin and f' after {origin}'}"
+
+    def shareable(self, disclosure: Disclosure) -> Document:
+        table, follow_up = self.cohort.table, self.cohort.follow_up
+        patients = disclosure.count(len(table))
+        endings = self._endings(disclosure)
+        years = (table["time"] - table["entry"]).to_numpy() / DAYS_PER_YEAR
+        to_last_visit = follow_up.until == "last_visit" and follow_up.grace is None
+        return {
+            "patients": patients,
+            "events": next((row["patients"] for row in endings if row["event"] == 1), 0),
+            "outcome": self.cohort.causes[1],
+            "person_years": patients and round(years.sum()),
+            "mean_years": patients and round(years.mean(), 1),
+            "design": self.design,
+            "codes": [
+                {"role": role, "count": len(found), "commonest": found.select(_CODE).head(10)}
+                for role, found in self.codes.items()
+            ],
+            "attrition": _attrition(self.cohort.attrition, disclosure),
+            "endings": endings,
+            "cautions": [_LAST_VISIT] if to_last_visit else [],
+        }
+
+    def _endings(self, disclosure: Disclosure) -> list[Document]:
+        """A row for each cause, and one for each reason for censoring."""
+        event = pl.col("event")
+        cause = event.replace_strict(self.cohort.causes, default=None, return_dtype=pl.String)
+        counts = (
+            self.cohort.table.group_by(
+                event, reason=pl.coalesce(cause, pl.col("reason").cast(pl.String))
+            )
+            .len("patients")
+            .sort(event == 0, event, "reason")
+        )
+        shown = disclosure.parts(counts["patients"].to_list(), spare=0)
+        return counts.with_columns(patients=pl.Series(shown, dtype=pl.Int64)).to_dicts()
+
+    def _display(self) -> tuple[str, pl.DataFrame | None]:
+        return self.cohort._display()
+
+
+def _in_words(codes: pl.DataFrame) -> str:
+    """What a few codes mean, or nothing if that would be long or incomplete."""
+    words = codes["description"].str.replace(r" \((disorder|finding|procedure)\)$", "")
+    names = words.unique(maintain_order=True).to_list()
+    if not 0 < len(names) <= 3 or None in names or sum(map(len, names)) > 70:
+        return ""
+    *others, last = (
+        name.lower() if name[1:].islower() or name.istitle() else name for name in names
+    )
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def _attrition(attrition: pl.DataFrame, disclosure: Disclosure) -> list[Document]:
+    """Hide small exclusions, and the running totals that lie between hidden ones."""
+    steps, removed, remaining = attrition.to_dict(as_series=False).values()
+    *excluded, final = disclosure.parts([*removed, remaining[-1]], spare=len(removed))
+    hidden = [k for k, count in enumerate([*excluded, final]) if count is None]
+    masked = range(hidden[0], hidden[-1]) if hidden else range(0)
+    return [
+        {
+            "step": step,
+            "excluded": count,
+            "remaining": None if k in masked else disclosure.count(left),
+        }
+        for k, (step, count, left) in enumerate(zip(steps, excluded, remaining, strict=True))
+    ]
+
+
+@dataclass(frozen=True, repr=False)
+class DataQuality(Printable):
+    """Counts of what was odd in the whole of the `records`, and among the cohort's `patients`."""
+
+    records: Mapping[str, int]
+    patients: Mapping[str, int]
+    cohort_size: int
+
+    @classmethod
+    def of(cls, data: StudyData) -> "DataQuality":
+        return cls(data.records.quality(), data.cohort.counts, len(data.cohort))
+
+    def shareable(self, disclosure: Disclosure) -> Document:
+        def rows(counts: Mapping[str, int], of: int | None) -> list[Document]:
+            return [
+                {"check": check, "count": disclosure.count(n, of)} for check, n in counts.items()
+            ]
+
+        return {
+            "records": rows(self.records, None),
+            "patients": rows(self.patients, self.cohort_size),
+        }
+
+    def _display(self) -> tuple[str, pl.DataFrame | None]:
+        found = [row for row in (*self.records.items(), *self.patients.items()) if row[1]]
+        if not found:
+            return "Data quality: nothing odd was found", None
+        return "Data quality", pl.DataFrame(found, ["finding", "count"], orient="row")
