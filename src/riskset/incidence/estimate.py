@@ -117,7 +117,7 @@ def reviewed_incidence(
         if resamples:
             found = replace(found, se=_bootstrap_errors(fit, patients, resamples, rng))
         named = [] if by is None else [pl.lit(group).alias("group")]
-        curves.append(_curve(ascending, found, level)[order].select(*named, pl.all()))
+        curves.append(with_intervals(ascending, found, level)[order].select(*named, pl.all()))
         samples.append(_sample(patients, widths).select(*named, pl.all()))
     table, checks = pl.concat(curves), ("effective_labels", "largest_weight")
     diagnostics = table.drop("estimate", "se", "lower", "upper")
@@ -206,7 +206,8 @@ def _bootstrap_errors(
     return np.std(estimates, axis=0, ddof=1)
 
 
-def _curve(times: Floats, found: Estimate, level: float) -> pl.DataFrame:
+def with_intervals(times: Floats, found: Estimate, level: float) -> pl.DataFrame:
+    """The curve as a table, with limits that are stretched against its likely bias."""
     estimate, se = found.estimate, found.se
     centre = estimate.clip(_NEAREST_CERTAINTY, 1 - _NEAREST_CERTAINTY)
     lower, upper = limits(centre, se, "logit", level)

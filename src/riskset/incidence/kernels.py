@@ -7,8 +7,8 @@ from scipy import sparse
 
 from riskset.core.arrays import Floats
 
-REACH = 6.0
-"""Beyond this many bandwidths a kernel is 1e-8 of its peak, and counts as 0."""
+REACH = 5.5
+"""Beyond this many bandwidths a kernel is under 1e-6 of its peak, and counts as 0."""
 
 _NODES_PER_BANDWIDTH = 64
 

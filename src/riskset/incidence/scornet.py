@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from riskset.core.arrays import Floats, Ints
+from riskset.core.arrays import Bools, Floats, Ints
+from riskset.core.jit import kernel
 from riskset.incidence.follow_up import FollowUpModel
-from riskset.incidence.kernels import REACH, Estimate, bell, kernel_shares, near
+from riskset.incidence.kernels import REACH, Estimate, kernel_shares, near
 from riskset.incidence.logistic import fit_logistic
 from riskset.incidence.status import CurrentStatus, with_intercept
 
@@ -54,13 +55,13 @@ def local_imputation(
     estimate, variance = np.empty(len(times)), np.empty(len(times))
     for k, time in enumerate(times):
         window = near(patients.follow_up, time, REACH * a)
-        share = bell((patients.follow_up[window] - time) / a) * weights_at(time, window)
-        share /= share.sum()
-        screen = patients.screen[window]
-        imputed = screen / (1 + np.exp((x[window] @ -coefs[k]).clip(max=700)))
-        estimate[k] = share @ imputed
-        deviation = share * (imputed - estimate[k])
-        variance[k] = (share @ screen) ** 2 * label_variance[k] + deviation @ deviation
+        estimate[k], screened_share, scatter = _average(
+            (patients.follow_up[window] - time) / a,
+            weights_at(time, window),
+            patients.screen[window],
+            x[window] @ coefs[k],
+        )
+        variance[k] = screened_share**2 * label_variance[k] + scatter
     return Estimate.from_shares(estimate, variance, shares)
 
 
@@ -79,3 +80,24 @@ def _local_models(x: Floats, label: Floats, shares: Floats) -> tuple[Floats, Flo
         coefs.append(fits.coefs)
         variance.append(((batch * fits.left_out) ** 2).sum(axis=1))
     return np.concatenate(coefs), np.concatenate(variance)
+
+
+@kernel
+def _average(
+    distance: Floats, weights: Floats, screen: Bools, log_odds: Floats
+) -> tuple[float, float, float]:
+    """The kernel means of imputed status and of the screen, and the variance of the first."""
+    total = screened = cases = square = square_cases = square_cases_twice = 0.0
+    for i in range(len(distance)):
+        weight = weights[i] * np.exp(-0.5 * distance[i] ** 2)
+        total += weight
+        square += weight * weight
+        if screen[i]:
+            imputed = weight / (1 + np.exp(-log_odds[i]))
+            screened += weight
+            cases += imputed
+            square_cases += weight * imputed
+            square_cases_twice += imputed * imputed
+    mean = cases / total
+    scatter = square_cases_twice - 2 * mean * square_cases + mean * mean * square
+    return mean, screened / total, max(scatter, 0.0) / total**2

@@ -68,7 +68,8 @@ class LocalQuadratic:
         window = near(self._nodes, time, REACH * self._bandwidth)
         distance = (self._nodes[window] - time) / self._bandwidth
         powers = np.vander(distance, 5, increasing=True).T * bell(distance)
-        return np.tensordot(powers, self._sums[window], 1)
+        sums = self._sums[window]
+        return (powers @ sums.reshape(len(sums), -1)).reshape(5, *sums.shape[1:])
 
 
 @kernel
