@@ -58,7 +58,8 @@ class Steps:
     @cached_property
     def survival(self) -> Floats:
         """Kaplan-Meier: the chance of being free of every cause."""
-        return np.cumprod(1 - ratio(self.events + self.competing, self.at_risk), axis=-1)
+        hazard = ratio(self.events + self.competing, self.at_risk)
+        return np.cumprod(1 - hazard, axis=-1, dtype=np.float64)
 
     @cached_property
     def mass(self) -> Floats:

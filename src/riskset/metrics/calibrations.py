@@ -151,8 +151,8 @@ class Calibrator:
         self._bands.known.require_contrast(masses, "Calibration")
         population = self._bands.population(weights, masses)
         x, totals, cases = self._binned(masses, self._logit, is_case)
-        n_cases = np.count_nonzero(masses[is_case])
-        knots = _knots(x, totals, min(n_cases, np.count_nonzero(masses) - n_cases))
+        rarer = min(int(np.count_nonzero(masses[rows])) for rows in (is_case, ~is_case))
+        knots = _knots(x, totals, rarer)
         design = natural_spline(x, knots)
         # With no spread in the predictions, the curve is flat at the overall risk.
         coef = fit_logistic(design[:, : len(x)], cases, totals)
@@ -161,7 +161,8 @@ class Calibrator:
             return expit(natural_spline(_logit(risk), knots)[:, : len(coef)] @ coef)
 
         predicted, shares = self._binned(population, self._risk)
-        grid = np.linspace(*_quantiles(predicted, shares, _RANGE), _CURVE_POINTS)
+        lowest, highest = _quantiles(predicted, shares, _RANGE)
+        grid = np.linspace(lowest, highest, _CURVE_POINTS)
         observed = smoothed(grid)
         gaps = np.abs(observed - grid)
         return CalibrationMeasures(

@@ -180,9 +180,17 @@ def _summarise(
     se = 0.0 if estimate in (0, 1) else float(np.sqrt((influence**2).sum())) / pairs
     lower, upper = limits(np.array(estimate), np.array(se), "logit", level)
     concordant, tied = float(controls.concordant.sum()), float(controls.tied.sum())
-    counts = (
-        max(count, 0.0) for count in (concordant, pairs - concordant - tied, tied, *simultaneous)
-    )
     return Concordance(
-        estimate, se, float(lower), float(upper), *counts, variant=variant, level=level
+        estimate=estimate,
+        se=se,
+        lower=float(lower),
+        upper=float(upper),
+        # Differences of weighted sums can fall a rounding error below 0.
+        concordant=max(concordant, 0.0),
+        discordant=max(pairs - concordant - tied, 0.0),
+        tied_score=max(tied, 0.0),
+        tied_time=max(simultaneous[0], 0.0),
+        tied_both=max(simultaneous[1], 0.0),
+        variant=variant,
+        level=level,
     )

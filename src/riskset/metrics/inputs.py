@@ -8,7 +8,7 @@ from riskset.core.errors import InputError
 
 def as_score(score: Vector, length: int, name: str = "score") -> Floats:
     """One finite number per row, higher for an earlier event."""
-    shape = getattr(score, "shape", ())
+    shape: tuple[int, ...] = getattr(score, "shape", ())
     if len(shape) == 2 and shape[1] == 1:
         score = np.asarray(score)[:, 0]
     elif len(shape) > 1:

@@ -83,9 +83,8 @@ def time_dependent_auc(
         terms[ranked.order] = (controls + cases).influence(controls.share)
         influence = known.influence(terms / controls.comparable.sum(), mass)
         found.append((controls.share, np.linalg.norm(influence)))
-    return _by_time(
-        "Time-dependent AUC", _table(times, *np.transpose(found), level), horizon, level
-    )
+    estimate, se = np.array(found).T
+    return _by_time("Time-dependent AUC", _table(times, estimate, se, level), horizon, level)
 
 
 def brier_score(
