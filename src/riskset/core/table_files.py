@@ -179,29 +179,32 @@ def _cause(error: Exception) -> str:
 class Delimited(TableFile):
     """CSV and its relatives, perhaps gzipped. Only a sample passes through Python."""
 
+    quoted = True
+
     def __init__(self, path: Path, options: TableOptions, scratch: Path | None) -> None:
         super().__init__(path, options)
         self._scratch = scratch
         self._encoding = options.encoding or self._detect_encoding()
         # DuckDB's sniffer takes decimal commas for separators, and skips rows that disagree.
         samples = {mark: list(islice(self._rows(mark), _SAMPLE_ROWS)) for mark in "\t;|,"}
-        self._delimiter = max(samples, key=lambda mark: _agreement(samples[mark]))
-        if not _agreement(samples[self._delimiter]):
-            self._delimiter = ","
-        self.semicolons = self._delimiter == ";"
-        self._header = _header_row(samples[self._delimiter], path)
-        self._name_columns(samples[self._delimiter][self._header])
+        self.delimiter = max(samples, key=lambda mark: _agreement(samples[mark]))
+        if not _agreement(samples[self.delimiter]):
+            self.delimiter = ","
+        self.semicolons = self.delimiter == ";"
+        self._header = _header_row(samples[self.delimiter], path)
+        self._name_columns(samples[self.delimiter][self._header])
 
     def sql(self, connection: duckdb.DuckDBPyConnection, columns: Sequence[str]) -> str:
         types = ", ".join(f"{sql_text(name)}: 'VARCHAR'" for name in self.columns)
+        quote = sql_text('"' if self.quoted else "")
         return (
             f"read_csv({sql_paths([self._in_utf8])}, auto_detect = false, columns = {{{types}}}, "
-            f"delim = {sql_text(self._delimiter)}, quote = '\"', escape = '\"', header = true, "
+            f"delim = {sql_text(self.delimiter)}, quote = {quote}, escape = {quote}, header = true, "
             f"skip = {self._header}, hive_partitioning = false)"
         )
 
     def numbered_rows(self) -> Iterator[tuple[int, Sequence[Any]]]:
-        return _filled(islice(enumerate(self._rows(self._delimiter), 1), self._header + 1, None))
+        return _filled(islice(enumerate(self._rows(self.delimiter), 1), self._header + 1, None))
 
     def _open(self, mode: str, **how: Any) -> IO[Any]:
         opener: Any = gzip.open if self.path.suffix.lower() == ".gz" else open

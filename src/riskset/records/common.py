@@ -25,6 +25,8 @@ SYSTEMS = {
     "http://www.cms.gov/Medicare/Coding/ICD10": "ICD10PCS",
     "http://www.ama-assn.org/go/cpt": "CPT4",
     "http://www.whocc.no/atc": "ATC",
+    "ICD9CM": "ICD9",
+    "ICD10CM": "ICD10",
 }
 """One short name for each vocabulary, whatever a format calls it."""
 
@@ -42,8 +44,8 @@ def as_sex(written: ibis.Value) -> ibis.Value:
     )
 
 
-def as_events(table: ibis.Table, **columns: Any) -> ibis.Table:
-    """The columns of `events`, taken from `columns`, or else from the table, or else null.
+def as_events(table: ibis.Table, *extra: str, **columns: Any) -> ibis.Table:
+    """The columns of `events` and any `extra`, taken from `columns`, or else from the table, or else null.
 
     The date is that of `time`, unless it is given. Text stands for a constant.
     """
@@ -56,10 +58,11 @@ def as_events(table: ibis.Table, **columns: Any) -> ibis.Table:
         date=found.get("date", found["time"]).cast("date"),
         time=found["time"],
         source=found["source"],
-        system=found.get("system", null("text")),
+        system=found["system"],
         code=found["code"],
         value=found.get("value", null("number")),
-        visit_id=found.get("visit_id", null("text")),
+        visit_id=found["visit_id"],
+        **{name: found[name] for name in extra},
     )
 
 
@@ -83,7 +86,8 @@ def assemble(
 
     `patients` may hold its dates as timestamps, and `visits` has `patient_id` and `date`.
     """
-    patients = store.settle(patients.cast({"birth_date": "date", "death_date": "date"}))
+    patients = patients.cast({"birth_date": "date", "death_date": "date"})
+    patients = store.settle(patients, keep=True)
     _check_patients(patients, store.place)
     events = store.settle(events)
     visits = visits.select("patient_id", date=visits.date.cast("date"))
@@ -94,12 +98,12 @@ def assemble(
         counts = {**count_oddities(patients, events), **store.counts, **oddities()}
         return {phrase: count for phrase, count in counts.items() if count}
 
+    rest.setdefault("data_end", cache(lambda: latest(visits.date)))
     return Records(
         patients=patients,
         events=store.settle(events.filter(events.date.notnull(), events.code.notnull())),
         visits=visits,
         descriptions=descriptions,
-        data_end=cache(lambda: _latest(visits)),
         quality=quality,
         **rest,
     )
@@ -124,11 +128,13 @@ def _check_patients(patients: ibis.Table, place: str) -> None:
         )
 
 
-def _latest(visits: ibis.Table) -> date | None:
-    latest: date | None = visits.date.max().to_pyarrow().as_py()
-    if latest is not None and latest > date.today():
+def latest(dates: ibis.Column) -> date | None:
+    """The data cut that these dates imply."""
+    cut: date | None = dates.max().to_pyarrow().as_py()
+    if cut is not None and cut > date.today():
         raise InputError(
-            f"The latest record is dated {latest}, in the future, so it cannot be the data cut. "
-            "Give the cut as end in [follow_up], or set shifted_dates = true in [records]."
+            f"The latest record is dated {cut}, in the future, so it cannot be the data cut. "
+            "Correct it, or give the cut as end in [follow_up]. If dates are shifted, set "
+            "shifted_dates = true in [records]."
         )
-    return latest
+    return cut

@@ -6,7 +6,6 @@ Typed tables are scanned where they lie. Text is parsed once, into a table that 
 import shutil
 import tempfile
 import weakref
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import count
@@ -18,6 +17,7 @@ import polars as pl
 
 from riskset.core.errors import InputError, listing
 from riskset.core.table_files import (
+    Delimited,
     Parquet,
     TableFile,
     connect,
@@ -28,9 +28,10 @@ from riskset.core.table_files import (
     suffix_of,
 )
 from riskset.core.table_options import TableOptions
+from riskset.records.folders import table_parts, tables_in
 from riskset.records.parsing import Parser
 from riskset.records.settings import RecordsSettings
-from riskset.records.store import Kind, Store
+from riskset.records.store import Kind, Store, require_schemas
 
 
 class LocalStore(Store):
@@ -38,8 +39,6 @@ class LocalStore(Store):
 
     def __init__(self, settings: RecordsSettings, path: Path) -> None:
         super().__init__(str(path))
-        if not path.exists():
-            raise InputError(f"There is no folder {path}. Check path in [records].")
         self.path, self._settings = path, settings
         with reading(settings.temp_folder or path):
             self._scratch = Path(tempfile.mkdtemp(prefix="riskset-", dir=settings.temp_folder))
@@ -56,14 +55,15 @@ class LocalStore(Store):
     def columns(self, name: str) -> Sequence[str]:
         return self._files(name)[0].columns
 
-    def settle(self, table: ibis.Table) -> ibis.Table:
+    def settle(self, table: ibis.Table, *, keep: bool = False) -> ibis.Table:
         # One view spares every later query the building and compiling of all its parts.
-        return self.define("VIEW", self.backend.compile(table), table.schema())
+        return self.define("TABLE" if keep else "VIEW", self.backend.compile(table), table.schema())
 
     def define(self, kind: str, query: str, schema: ibis.Schema | None = None) -> ibis.Table:
         """A query's result as a new "TABLE" or "VIEW"."""
         name = self._new_name()
-        self.duckdb.execute(f"CREATE {kind} {name} AS {query}")
+        with reading(self.path):
+            self.duckdb.execute(f"CREATE {kind} {name} AS {query}")
         if schema is None:
             return self.backend.table(name)
         return ibis.expr.operations.DatabaseTable(name, schema, self.backend).to_expr()
@@ -100,22 +100,19 @@ class LocalStore(Store):
         options = self._settings
         if self.path.is_file():
             return [_Attached(self.path, options, self.duckdb, self._attached[name])]
-        path, *others = self._listing[name]
-        if others:
-            raise InputError(
-                f"{self.path} holds table {name!r} more than once, as "
-                f"{listing(each.name for each in (path, *others))}. Keep one of them."
-            )
-        parts = table_parts(path) if path.is_dir() else [path]
-        if not parts:
-            raise InputError(f"The folder {path} holds no table files.")
+        path, parts = table_parts(self._listing[name])
         if path.is_dir() and all(part.suffix.lower() == ".parquet" for part in parts):
             return [Parquet(path, options, parts)]
-        return [open_table(part, options, self._scratch) for part in parts]
+        files = [open_table(part, options, self._scratch) for part in parts]
+        for file in files:
+            # OHDSI distributes its vocabularies with tabs, and with quotes that mean nothing.
+            if isinstance(file, Delimited) and options.format == "omop":
+                file.quoted = file.delimiter != "\t" or not name.startswith("concept")
+        return files
 
     @cached_property
     def _listing(self) -> dict[str, list[Path]]:
-        return tables_in(self.path)
+        return tables_in(self.path, self._settings.format)
 
     @cached_property
     def _attached(self) -> dict[str, str]:
@@ -134,6 +131,7 @@ class LocalStore(Store):
             "ORDER BY list_position(?, table_schema)",
             [schemas, schemas],
         ).fetchall()
+        require_schemas(schemas, [schema for schema, _ in found], self.path)
         return {name: f"stored.{sql_name(schema)}.{sql_name(name)}" for schema, name in found}
 
 
@@ -155,24 +153,3 @@ class _Attached(TableFile):
     def frame(self, columns: Sequence[str]) -> pl.DataFrame:
         names = ", ".join(map(sql_name, columns))
         return self._connection.sql(f"SELECT {names} FROM {self._name}").pl()
-
-
-def tables_in(folder: Path) -> dict[str, list[Path]]:
-    """The files and subfolders that may be tables, by their name without its ending."""
-    found = defaultdict(list)
-    with reading(folder):
-        for path in sorted(folder.iterdir()):
-            suffix = suffix_of(path)
-            if (suffix or path.is_dir()) and not path.name.startswith((".", "~$")):
-                found[path.name.lower().removesuffix(suffix or "")].append(path)
-    return dict(found)
-
-
-def table_parts(folder: Path) -> list[Path]:
-    """The files that make up one table, without the markers that Spark leaves among them."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.is_file() and suffix_of(path)
-        if not any(name.startswith((".", "_")) for name in path.relative_to(folder).parts)
-    )

@@ -13,9 +13,7 @@ import polars as pl
 from riskset.core import cells
 from riskset.core.table_files import TableFile, sql_name, sql_text
 from riskset.core.tables import parse_columns
-from riskset.records.store import Kind
-
-WORDS_FOR_NUMBERS = "values that are not numbers, read as records without a value"
+from riskset.records.store import WORDS_FOR_NUMBERS, Kind
 
 _ISO = "({0} LIKE '____-__-__' OR {0} LIKE '____-__-_____:__:__%' AND {0} NOT ILIKE '%m')"
 _INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT")
@@ -32,8 +30,10 @@ class Parser:
         counts: Counter[str],
     ) -> None:
         self._connection, self._file, self._counts = connection, file, counts
-        self._stored = {key: stored for key, (stored, _) in wanted.items()}
-        self._kinds = {key: kind for key, (_, kind) in wanted.items()}
+        # Inside, the columns go by keys that need no quoting.
+        self._names = {f"c{number}": name for number, name in enumerate(wanted)}
+        self._stored = {key: wanted[name][0] for key, name in self._names.items()}
+        self._kinds = {key: wanted[name][1] for key, name in self._names.items()}
 
     def frame(self) -> pl.DataFrame:
         """The columns in memory, for a table of one row a patient whose types are unknown."""
@@ -41,8 +41,9 @@ class Parser:
         def of(*kinds: Kind) -> list[str]:
             return [self._stored[key] for key, kind in self._kinds.items() if kind in kinds]
 
-        frame = parse_columns(self._file, self._stored.values(), ids=of("id"), dates=of("time"))
-        return frame.select(pl.col(stored).alias(key) for key, stored in self._stored.items())
+        kinds = {"text": of("code", "text"), "ids": of("id"), "dates": of("time")}
+        frame = parse_columns(self._file, self._stored.values(), **kinds)
+        return pl.DataFrame({name: frame[self._stored[key]] for key, name in self._names.items()})
 
     def query(self, table: str) -> str:
         """SQL for the columns. If any needs parsing, they are first loaded into `table`."""
@@ -50,15 +51,16 @@ class Parser:
         renamed = [f"{sql_name(stored)} AS {key}" for key, stored in self._stored.items()]
         query = f"SELECT {', '.join(renamed)} FROM {source}"
         types = dict(zip(self._stored, map(str, self._connection.sql(query).types), strict=True))
+        names = ", ".join(f"{key} AS {sql_name(name)}" for key, name in self._names.items())
         if self._file.typed and all(_ready(types[key], kind) for key, kind in self._kinds.items()):
-            return query
+            return f"SELECT {names} FROM ({query})"
 
         self._load(table, query, types)
         odd = {key: self._leftovers(table, key) for key in self._kinds}
         for key, spellings in odd.items():
             if len(spellings):
                 self._correct(table, key, spellings, odd)
-        return f"SELECT {', '.join(self._kinds)} FROM {table}"
+        return f"SELECT {names} FROM {table}"
 
     def _load(self, table: str, query: str, types: Mapping[str, str]) -> None:
         """Beside each column goes `odd_<name>`, with the text that DuckDB left unread."""

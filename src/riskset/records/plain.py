@@ -8,33 +8,11 @@ import ibis
 from riskset.core.errors import InputError, listing, plural
 from riskset.core.table_files import folded
 from riskset.records.common import as_events, as_sex, assemble, described
+from riskset.records.privacy import identifies
 from riskset.records.quality import counts_of
 from riskset.records.records import Records
 from riskset.records.settings import RecordsSettings
 from riskset.records.store import Column, Kind, Store, column
-
-# A column is never read if a word of its name is one of these, or if the name holds a stem.
-_IDENTIFYING_WORDS = frozenset(
-    "addr bsn city cpr dni dob drivers email fax fname id identifier lat latitude licence "
-    "license lname lng lon longitude mobile mrn name names nhs nin nino nir pesel phone "
-    "sin ssn street tel town zip".split()
-)
-_IDENTIFYING_NAMES = frozenset("family first given last maiden middle prefix suffix".split())
-_IDENTIFYING_STEMS = re.compile(
-    "address|birthplace|(family|first|fore|full|given|last|maiden|middle|patient|sur)name|"
-    "(medicare|insurance|record|hospital|nhs)n(o|um)|nationalid|passport|personnummer|"
-    "postal|postcode|socialsecurity|telephone|zipcode"
-)
-
-
-def identifies(name: str) -> bool:
-    """Whether a column's name marks it as a name, an address or an identifier."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    return (
-        not _IDENTIFYING_WORDS.isdisjoint(word.lower() for word in words)
-        or folded(name) in _IDENTIFYING_NAMES
-        or _IDENTIFYING_STEMS.search(folded(name)) is not None
-    )
 
 
 def read(store: Store, settings: RecordsSettings) -> Records:
@@ -46,13 +24,14 @@ def read(store: Store, settings: RecordsSettings) -> Records:
 
     fixed = {
         "patient_id": named("patient_id", "id", required=True),
-        "birth_date": named("birth_date", "time", required=True),
-        "death_date": named("death_date", "time"),
+        "birth_date": named("birth_date", "time", "date_of_birth", "dob", required=True),
+        "death_date": named("death_date", "time", "date_of_death", "dod"),
         "sex": named("sex", "static", "gender"),
     }
     present = store.columns(store.require(settings.tables.patients))
     others = [name for name in present if name not in {c.find(present) for c in fixed.values()}]
     static = _static(others, settings.static, fixed)
+    _check_deaths(static if settings.static is None else [], store.place)
     patients = store.table(
         settings.tables.patients, **fixed, **{name: column("static", name) for name in static}
     )
@@ -69,6 +48,7 @@ def read(store: Store, settings: RecordsSettings) -> Records:
     )
     _check_sex(patients, store.place)
     patients, rows = _one_id_type(patients, rows)
+    rows = rows.mutate(source=rows.source.fill_null("event"), system=rows.system.fill_null(""))
     left_out = sum(map(identifies, others))
     has_descriptions = named("description", "text").find(
         store.columns(store.require(settings.tables.events))
@@ -76,7 +56,7 @@ def read(store: Store, settings: RecordsSettings) -> Records:
     return assemble(
         store,
         patients.mutate(sex=as_sex(patients.sex)),
-        as_events(rows, source=rows.source.fill_null("event")),
+        as_events(rows),
         rows.select("patient_id", date=rows.time),
         described(rows if has_descriptions else rows.limit(0)),
         oddities=lambda: {"columns of names, addresses or identifiers, not read": left_out},
@@ -93,6 +73,18 @@ def _static(others: list[str], chosen: Iterable[str] | None, taken: Iterable[str
             "never read, and sex and the dates always are. Rename a column that is none of these."
         )
     return list(chosen)
+
+
+def _check_deaths(static: list[str], place: str) -> None:
+    """Refuse to take a column about death, which lies in the future, for a characteristic."""
+    if found := [
+        name for name in static if re.search("death|deceased|died|^dead|alive", name.lower())
+    ]:
+        raise InputError(
+            f"The patients in {place} have a column {listing(found)}, which would give the future "
+            "away as a feature. If it is the date of death, name it as death_date in "
+            "[records.columns]; otherwise list the columns that you want as static in [records]."
+        )
 
 
 def _check_sex(patients: ibis.Table, place: str) -> None:

@@ -46,5 +46,18 @@ def count_oddities(patients: ibis.Table, events: ibis.Table) -> dict[str, int]:
     total = counts.pop("all")
     if total > MAX_CHECKED_FOR_REPEATS:
         return counts | {"records too many to check for exact repeats": total}
-    distinct = events.distinct().count().to_pyarrow().as_py()
-    return counts | {"records that repeat another exactly": total - distinct}
+    return counts | {"records that repeat another exactly": total - count_rows(events.distinct())}
+
+
+def count_rows(table: ibis.Table) -> int:
+    """Run a count."""
+    return int(table.count().to_pyarrow().as_py())
+
+
+def count_other_units(rows: ibis.Table) -> dict[str, int]:
+    """The values, in a table with `code`, `value` and `unit`, that others cannot be set beside."""
+    measured = rows.filter(rows.value.notnull(), rows.unit.notnull())
+    by_unit = measured.group_by("code", "unit").aggregate(n=measured.count())
+    by_code = by_unit.group_by("code").aggregate(others=by_unit.n.sum() - by_unit.n.max())
+    phrase = "values in another unit than is usual for their code, not converted"
+    return counts_of(by_code, {phrase: by_code.others.sum()})

@@ -22,7 +22,7 @@ class Records:
     events
         `patient_id`, `date`, `time` (a timestamp as written, which orders a day's records),
         `source` (condition, medication, procedure, measurement, visit, ...), `system`, `code`,
-        `value` (a float) and `visit_id`. The last two may be null.
+        `value` (a float) and `visit_id`. The last two may be null; an unnamed system is "".
     visits
         `patient_id` and `date` of each contact that shows the patient was under observation.
     descriptions
@@ -33,13 +33,21 @@ class Records:
         Counts what was odd in the records, by a phrase that describes it.
     periods
         `patient_id`, `start` and `end` of observation, where the format records them. A patient
-        may have several, which do not overlap. `start` is null where only the end is known.
+        may have several.
     ancestors
         `ancestor` and `code`, where the format has a hierarchy of codes.
     default_until
         Where follow-up ends unless the study says otherwise; None where it has to say.
     shifted
         Whether dates may be shifted per patient, so that calendar time means nothing.
+    aliases
+        The other codes that a record answers to: in OMOP its source code and its concept's code
+        in the vocabulary, in FHIR its further codings. The record stays one row of `events`, so
+        it never counts twice; `events` just gains a column `alias_key`. This table has `system`,
+        `code`, `description` and `key`, and a record answers to a row whose `key` equals its
+        `alias_key` or its `code`. Where `needs_system` is true the code could be mistaken for
+        another, so it matches only a code set that names its system. OMOP's `events` also has
+        `source_value`, the code as the hospital wrote it, whose system is called "source".
     """
 
     patients: ibis.Table
@@ -52,3 +60,4 @@ class Records:
     ancestors: ibis.Table | None = None
     default_until: Literal["data_end", "observation_end"] | None = "data_end"
     shifted: bool = False
+    aliases: ibis.Table | None = None

@@ -97,10 +97,10 @@ class RecordsSettings(TableOptions):
     def _check(self) -> Self:
         if self.engine == "postgres" and self.database.name is None:
             raise InputError("PostgreSQL needs the name of the database in [records.database].")
-        if self.path is None and self.database == Database():
+        if self.path is None and self.engine == "duckdb" and self.database == Database():
             raise InputError('Say where the records are: path = "exports".')
-        if self.format in ("fhir", "meds") and self.engine == "postgres":
-            raise InputError(f"Format {self.format!r} is kept in files, not in PostgreSQL.")
+        if self.format == "fhir" and self.engine != "duckdb":
+            raise InputError('FHIR files are read by engine "duckdb" only. Remove engine.')
         if self.format != "table":
             _reject(self, ["columns", "tables", "static"], 'format "table"')
         if self.format != "omop":

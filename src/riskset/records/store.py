@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -10,6 +10,8 @@ import ibis
 
 from riskset.core.errors import InputError, suggestion
 from riskset.core.table_files import folded
+
+WORDS_FOR_NUMBERS = "values that are not numbers, read as records without a value"
 
 Kind = Literal["id", "integer", "code", "text", "time", "number", "static"]
 
@@ -69,8 +71,8 @@ class Store(ABC):
     def _load(self, name: str, wanted: Mapping[str, tuple[str, Kind]]) -> ibis.Table:
         """A table with each wanted column, renamed, in any type that casts safely to its kind."""
 
-    def settle(self, table: ibis.Table) -> ibis.Table:
-        """The same lazy table, in the form that is cheapest to build on."""
+    def settle(self, table: ibis.Table, *, keep: bool = False) -> ibis.Table:
+        """The same table in the form that is cheapest to build on; `keep` a small one's rows."""
         return table
 
     def find(self, name: str) -> str | None:
@@ -137,3 +139,11 @@ def _number(values: ibis.Column) -> ibis.Column:
         )
     # SQL ranks NaN above every threshold.
     return wide.nullif(float("nan")) if values.type().is_floating() else wide
+
+
+def require_schemas(wanted: Iterable[str | None], known: Collection[str], place: object) -> None:
+    """Refuse a mistyped schema, whose tables would otherwise count as absent."""
+    if absent := [schema for schema in wanted if schema and schema not in known]:
+        raise InputError(
+            f"{place} has no tables in schema {absent[0]!r}. Check [records.database]."
+        )

@@ -3,7 +3,7 @@
 import ibis
 
 from riskset.records.common import as_events, as_sex, assemble, described, short_system
-from riskset.records.quality import counts_of
+from riskset.records.quality import count_other_units, counts_of
 from riskset.records.records import Records
 from riskset.records.settings import RecordsSettings
 from riskset.records.store import Store, column
@@ -21,9 +21,6 @@ _TABLES = {
     "devices": ("device", "SNOMED"),
 }
 
-DEATH_CERTIFICATION = "308646001"
-_SCORES = ("QALY", "DALY", "QOLS")
-
 
 def read(store: Store, settings: RecordsSettings) -> Records:
     """Marital status and income are left out: they describe the day of the export."""
@@ -39,23 +36,27 @@ def read(store: Store, settings: RecordsSettings) -> Records:
     store.require("encounters")
     rows = ibis.union(*(_records(store, name) for name in _TABLES if store.find(name)))
     rows = store.settle(rows.mutate(system=short_system(rows.system)))
-    certificate = (rows.source == "visit") & (rows.code == DEATH_CERTIFICATION)
-    score = rows.code.isin(_SCORES)
-    kept = rows.filter(~(certificate | score).fill_null(False))
+    artefacts = simulation_artefacts(rows)
+    kept = rows.filter(~ibis.or_(*artefacts.values()).fill_null(False))
     visits = kept.filter(kept.source == "visit")
-    oddities = {
-        "death certifications, not counted as visits": certificate,
-        "simulation scores (QALY, DALY, QOLS), left out": score,
-        "records that stop before they start": rows.stop.date() < rows.time.date(),
-    }
+    odd = artefacts | {"records that stop before they start": rows.stop.date() < rows.time.date()}
     return assemble(
         store,
         patients.mutate(sex=as_sex(patients.sex)),
         as_events(kept),
         visits.select("patient_id", date=visits.time),
         described(kept),
-        oddities=lambda: counts_of(rows, oddities),
+        oddities=lambda: counts_of(rows, odd) | count_other_units(kept),
     )
+
+
+def simulation_artefacts(rows: ibis.Table) -> dict[str, ibis.Column]:
+    """The rows that Synthea writes, in any format, for something other than care."""
+    certificate = (rows.source == "visit") & (rows.code == "308646001")
+    return {
+        "death certifications, not counted as visits": certificate,
+        "simulation scores (QALY, DALY, QOLS), left out": rows.code.isin(["QALY", "DALY", "QOLS"]),
+    }
 
 
 def _records(store: Store, name: str) -> ibis.Table:
@@ -69,6 +70,7 @@ def _records(store: Store, name: str) -> ibis.Table:
         code=column("code", "CODE"),
         description=column("text", "DESCRIPTION").optional,
         value=column("number", "VALUE").optional,
+        unit=column("text", "UNITS").optional,
         visit_id=column("text", "Id" if name == "encounters" else "ENCOUNTER").optional,
     )
     return table.mutate(source=ibis.literal(source), system=table.system.fill_null(system))
