@@ -12,7 +12,7 @@ from cycler import cycler
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from riskset.core.display import PALETTE, plain
 from riskset.report import formats
@@ -70,7 +70,7 @@ def risk_axes(ax: Axes, x_label: str) -> None:
     ax.set(xlabel=x_label, ylabel="Cumulative incidence")
     ax.set_ylim(bottom=0)
     ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):g}%")
     ax.grid(axis="y")
     ax.legend(loc="upper left")
 
@@ -86,7 +86,8 @@ def incidence_figure(
         ax.plot(column(truth, "time") / axis["days"], column(truth, "estimate"), **TRUTH_LINE)
     risk_axes(ax, f"{axis['unit'].capitalize()} since the index date")
     ticks = np.array(axis["ticks"]) / axis["days"]
-    ax.set(xticks=ticks, xlim=(0, axis["end"] / axis["days"]))
+    ax.set_xticks(ticks, [f"{tick:.0f}" for tick in ticks])
+    ax.set_xlim(0, axis["end"] / axis["days"])
 
     def write(text: str, x: float, line: int, nudge: float = 0, **style: Any) -> None:
         ax.annotate(

@@ -62,7 +62,7 @@ def interval(
 def ratio(row: Mapping[str, Any]) -> str:
     """The ratio and its interval, from a row of a model's summary."""
     values = {"estimate": row["ratio"], "lower": row["ratio_lower"], "upper": row["ratio_upper"]}
-    near_one = all(value is not None and abs(value - 1) < 0.1 for value in values.values())
+    near_one = all(value is not None and abs(value - 1) < 0.05 for value in values.values())
     return interval(values, 3 if near_one else None)
 
 

@@ -1,6 +1,7 @@
 """Assemble the sections into one page that needs no network and no script."""
 
 import importlib.util
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -30,7 +31,6 @@ def render(document: Mapping[str, Any]) -> str:
         loader=jinja2.PackageLoader("riskset.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters.update(formats.FILTERS)
@@ -39,7 +39,8 @@ def render(document: Mapping[str, Any]) -> str:
         for key, heading in SECTIONS.items()
         if key in document
     ]
-    return environment.get_template("page.html").render(document=document, sections=sections)
+    page = environment.get_template("page.html").render(document=document, sections=sections)
+    return re.sub(r"\n\s*\n", "\n", page)
 
 
 def _figures(key: str, data: Any) -> dict[str, str]:

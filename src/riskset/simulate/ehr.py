@@ -226,7 +226,7 @@ def _heart_failure(chart: _Chart) -> None:
     chart.add(codes.HEART_FAILURE, *chart.recurring(coded, 1.0))
 
     chart.add(codes.BREATHLESSNESS, *chart.recurring(people.baseline, 0.012))
-    who, day = chart.recurring(people.baseline, 0.005)  # Coded only to rule it out.
+    who, day = chart.recurring(people.registration, 0.005)  # Coded only to rule it out.
     chart.add(codes.HEART_FAILURE, who, day)
     chart.add(codes.ECHOCARDIOGRAM, who, day)
 

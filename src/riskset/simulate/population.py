@@ -54,7 +54,7 @@ class Population:
 def draw_population(size: int, rng: np.random.Generator) -> Population:
     """Draw patients in whom the sicker are likelier to get lisinopril, which confounds it."""
     registration = np.floor(rng.uniform(0, 12.5 * YEAR, size))
-    baseline = registration + np.floor(rng.uniform(1.1, 4, size) * YEAR)
+    baseline = registration + np.floor(rng.uniform(0.8, 4, size) * YEAR)
     age = rng.normal(63, 11, size).clip(30, 92)
     frailty = 0.04 * (age - 63) + rng.normal(0, 0.9, size)
     traits = _traits(age, frailty, rng)
