@@ -71,7 +71,7 @@ CREATE TABLE history AS
 SELECT row::INT AS row, source, system, code, arg_max(value, (e.time, value)) AS value
 FROM events e JOIN cohort USING (patient_id) WHERE day <= index_date GROUP BY ALL;
 WITH chosen AS (
-    SELECT source, system, code FROM history GROUP BY ALL
+    SELECT source, system, code FROM history GROUP BY source, system, code
     HAVING count(*) BETWEEN 5 AND (SELECT count(*) - 1 FROM cohort) OR count(value) >= 5
     QUALIFY row_number() OVER (PARTITION BY source ORDER BY count(*) DESC, system, code) <= 100
 )
@@ -98,9 +98,10 @@ def by_hand(folder):
     def run():
         config = {"memory_limit": MEMORY_LIMIT, "temp_directory": str(folder / "spill")}
         connection = duckdb.connect(config=config)
-        cohort = connection.execute(COHORT.format(folder=folder) + "FROM cohort").pl()
+        connection.execute(COHORT.format(folder=folder))
+        cohort = connection.sql("FROM cohort").pl()
         columns = [cohort["age"], cohort["sex"]]
-        found = connection.execute(FEATURES).pl()
+        found = connection.sql(FEATURES).pl()
         for name, rows, values in zip(*found, strict=True):
             flag = not values.count()
             column = np.zeros(len(cohort), np.int8) if flag else np.full(len(cohort), np.nan)

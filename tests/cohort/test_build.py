@@ -29,7 +29,14 @@ def test_follow_up_ends_at_the_earliest_ending_and_ties_go_to_the_event():
         outcome={"name": "stroke", "competing": {"transplant": {"codes": ["RIVAL"]}}},
         follow_up={"max": "100d", "stop": {"codes": ["STOP"]}},
     )
-    assert cohort.table.columns[:6] == "patient_id index_date entry time event reason".split()
+    assert cohort.table.columns[:6] == [
+        "patient_id",
+        "index_date",
+        "entry",
+        "time",
+        "event",
+        "reason",
+    ]
     assert labels(cohort, "time", "event", "reason", "observation_end", "potential_end") == {
         "outcome": (100, 1, "stroke", on(100), on(100)),
         "tie": (20, 1, "stroke", on(20), on(100)),

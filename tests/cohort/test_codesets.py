@@ -34,6 +34,7 @@ def records():
             {"5%", "a_b", "a\\b", "a\\", "it's", '"q"'},
         ),
         ([{"codes": ["E11", "I10"], "system": "icd10"}, {"codes": 50}], {"I10", "50"}),
+        ([*map(str, range(300)), "a\\b", "it's"], {"50", "a\\b", "it's"}),
         ({"codes": "*", "source": "measurement"}, {"EGFR"}),
         ({"codes": ["KIDNEY", "N19"], "descendants": True}, {"N18.4", "N19", "N18.30"}),
     ],
@@ -81,7 +82,12 @@ def test_a_code_list_is_read_as_text_and_outlives_its_file(records, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("I10\nI11\n", "headed 'code'"), ("code\n1.09399E+16\n", "spreadsheet")]
+    ("text", "message"),
+    [
+        ("I10\nI11\n", "headed 'code'"),
+        ("code\n1.09399E+16\n", "spreadsheet"),
+        ("code,note\nI10,a\n,b\n", "row 3"),
+    ],
 )
 def test_a_spoilt_code_list_is_refused(tmp_path, text, message):
     (tmp_path / "list.csv").write_text(text)

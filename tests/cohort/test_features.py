@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 
-from riskset import InputError
+from riskset import InputError, RisksetWarning
 from riskset.cohort import (
     ExposureRules,
     FeatureColumn,
@@ -108,6 +108,20 @@ def test_an_empty_cohort_has_empty_features(study):
 def test_an_unknown_static_column_is_refused(study):
     with pytest.raises(InputError, match="Did you mean 'race'"):
         build_features(*study, FeatureRules(static=["rase"]))
+
+
+@pytest.mark.parametrize(
+    ("feature", "message"),
+    [(["I1O"], "No record matches 'x'"), ({"codes": "I10", "take": "latest"}, "No patient has a")],
+)
+def test_a_named_feature_that_finds_nothing_is_pointed_out(study, feature, message):
+    with pytest.warns(RisksetWarning, match=message):
+        build_features(*study, FeatureRules(named={"x": feature}, per_source=0))
+
+
+def test_a_column_with_one_value_is_no_exposure(study):
+    with pytest.raises(InputError, match="has 1 value"):
+        assign_exposure(*study, ExposureRules(column="sex"))
 
 
 def test_exposure_is_fixed_on_the_index_date_and_counts_who_is_left_out(study):

@@ -16,7 +16,7 @@ from riskset.cohort.index import (
 )
 from riskset.cohort.lookup import explain_no_match, require_match
 from riskset.cohort.population import Cohort, Population
-from riskset.cohort.queries import attach, fetch, tagged
+from riskset.cohort.queries import attach, fetch, held, tagged
 from riskset.cohort.rules import CohortRules, FollowUpRules, OutcomeRules, whole_days
 from riskset.core.errors import InputError, warn
 from riskset.core.progress import step
@@ -41,9 +41,9 @@ def build_cohort(
     _check_calendar(records, cohort, follow_up)
     with step("Building the cohort"):
         follow_up = with_defaults(records, follow_up)
-        indexed = index_dates(records, cohort)
+        indexed = held(index_dates(records, cohort))
         table = _with_history(records, indexed, cohort, outcome, follow_up.stop)
-        table = with_censoring(records, follow_up, table)
+        table = held(with_censoring(records, follow_up, table))
         everyone = _fetch_indexed(records, cohort, indexed, table)
         _check_matches(records, everyone.table, cohort, outcome, follow_up.stop)
     eligible = everyone.without(_exclusions(cohort, outcome))
@@ -69,7 +69,7 @@ def eligible_patients(records: Records, cohort: CohortRules, outcome: OutcomeRul
     """
     _check_calendar(records, cohort, FollowUpRules())
     with step("Finding eligible patients"):
-        indexed = index_dates(records, cohort)
+        indexed = held(index_dates(records, cohort))
         table = _with_history(records, indexed, cohort, outcome, None)
         everyone = _fetch_indexed(records, cohort, indexed, table)
     exclusions = _exclusions(cohort, outcome)

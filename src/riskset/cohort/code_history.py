@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import ibis
 import numpy as np
@@ -11,32 +12,42 @@ from ibis import _
 from riskset.cohort.feature_rules import FeatureColumn, FeatureRules
 from riskset.cohort.lookup import CODE_KEYS, describe_codes
 from riskset.cohort.population import Population
-from riskset.cohort.queries import fetch_batches, latest_values, matches, within
+from riskset.cohort.queries import among, fetch_batches, latest_values, matches, within
 from riskset.cohort.rules import whole_days
-from riskset.core.arrays import Bools, Ints
+from riskset.core.arrays import Bools, Floats, Ints
 from riskset.core.settings import describe_duration
 from riskset.records.records import Records
 
 Key = tuple[str, str, str]
 
-_ENTRY = pl.Schema({"row": pl.UInt32, "days_before": pl.Int32, "value": pl.Float64})
+
+class Entries(NamedTuple):
+    """The records of one code: at most a patient's last with a value, and their last without."""
+
+    rows: Ints = np.empty(0, np.uint32)
+    days_before: Ints = np.empty(0, np.int32)
+    values: Floats = np.empty(0)
+
+    def since(self, lookback: float | None) -> tuple[Ints, Floats]:
+        """The cohort rows and the values, NaN for none, of those in a look-back."""
+        inside = slice(None) if lookback is None else self.days_before <= _reach(lookback)
+        return self.rows[inside], self.values[inside]
+
+    def tally(self, lookback: float | None, training: Bools) -> tuple[int, int]:
+        """How many training patients have the code in a look-back, and how many a value."""
+        rows, values = self.since(lookback)
+        used = training[rows]
+        entries, measured = int(used.sum()), int((used & ~np.isnan(values)).sum())
+        mixed = 0 < measured < entries  # Only then can a patient appear twice.
+        return len(np.unique(rows[used])) if mixed else entries, measured
 
 
 @dataclass(frozen=True)
 class CodeHistory:
-    """A sparse table of patients by codes.
-
-    Attributes
-    ----------
-    entries
-        By source, system and code: a patient's `row`, `days_before` the index date and `value`.
-        A patient has at most two: their last record with a value, and their last without.
-    descriptions
-        By system and code.
-    """
+    """A sparse table of patients by source, system and code."""
 
     patients: int
-    entries: dict[Key, pl.DataFrame]
+    entries: dict[Key, Entries]
     descriptions: dict[tuple[str, str], str]
 
     def choose(self, rules: FeatureRules, rows: Ints | Bools | None) -> tuple[FeatureColumn, ...]:
@@ -49,9 +60,9 @@ class CodeHistory:
         for lookback in sorted(set(rules.windows), key=_reach, reverse=True):
             candidates: dict[str, list[tuple[int, Key, bool]]] = {}
             for key, entries in self.entries.items():
-                if len(entries) < rules.min_patients:
+                if len(entries.rows) < rules.min_patients:
                     continue
-                have, measured = _count(entries, lookback, training)
+                have, measured = entries.tally(lookback, training)
                 is_value = 2 * measured >= have
                 count = measured if is_value else have
                 # A flag that everyone has, such as the index code, tells nobody apart.
@@ -67,8 +78,7 @@ class CodeHistory:
     def build(self, column: FeatureColumn) -> pl.Series:
         """A data-driven column for every patient."""
         key = (str(column.source), str(column.system), str(column.code))
-        entries = self.entries[key] if key in self.entries else pl.DataFrame(schema=_ENTRY)
-        rows, values = _in_window(entries, column.lookback)
+        rows, values = self.entries.get(key, Entries()).since(column.lookback)
         if column.kind == "flag":
             flags = np.zeros(self.patients, np.int8)
             flags[rows] = 1
@@ -101,17 +111,17 @@ def read_history(
     wanted = None if columns is None else sorted({c.code for c in columns if c.code is not None})
     if not rules.per_source or wanted == []:
         return CodeHistory(len(cohort), {}, {})
-    index_dates = cohort.table["index_date"]
-    parts: dict[Key, list[pl.DataFrame]] = {}
-    for query in _last_records(records, cohort, rules, wanted):
-        for batch in fetch_batches(query):
-            found = cohort.locate(batch).with_columns(pl.col(*CODE_KEYS).fill_null(""))
-            days = (index_dates.gather(found["row"]) - found["date"]).dt.total_days()
-            found = found.select(*CODE_KEYS, "row", days_before=days, value="value").cast(_ENTRY)
-            for key, part in found.partition_by(CODE_KEYS, as_dict=True, include_key=False).items():
-                parts.setdefault(key, []).append(part)
-    entries = {key: pl.concat(parts.pop(key), rechunk=True) for key in list(parts)}
-    common = sorted({key[2] for key, rows in entries.items() if len(rows) >= rules.min_patients})
+    queries = _last_records(records, cohort, rules, wanted)
+    parts = [_compact(batch, cohort) for query in queries for batch in fetch_batches(query)]
+    if not parts:
+        return CodeHistory(len(cohort), {}, {})
+    by_code = pl.concat(parts).group_by(CODE_KEYS).agg(pl.all())
+    lists = (by_code[field] for field in Entries._fields)
+    entries = {
+        key: Entries(*(field.to_numpy() for field in fields))
+        for key, *fields in zip(by_code.select(CODE_KEYS).rows(), *lists, strict=True)
+    }
+    common = sorted({key[2] for key in entries if len(entries[key].rows) >= rules.min_patients})
     described = describe_codes(records, common).iter_rows() if common and columns is None else ()
     return CodeHistory(len(cohort), entries, {(s, code): text for s, code, text in described})
 
@@ -124,7 +134,7 @@ def _last_records(
     if rules.omit:
         events = events.filter(~matches(records, rules.omit).fill_null(False))
     if wanted:
-        events = events.filter(events.code.isin(wanted))
+        events = events.filter(among(events.code, wanted))
     events = events.join(cohort.anchors, "patient_id")
     events = events.filter(within(events.date, events.index_date, max(rules.windows, key=_reach)))
     keys = ["patient_id", *CODE_KEYS]
@@ -133,19 +143,15 @@ def _last_records(
     return [bare.mutate(value=ibis.null("float64")), valued.drop("time")]
 
 
+def _compact(batch: pl.DataFrame, cohort: Population) -> pl.DataFrame:
+    found = cohort.locate(batch.with_columns(pl.col(CODE_KEYS).fill_null("").cast(pl.Categorical)))
+    days = (
+        cohort.table["index_date"].gather(found["row"]).to_physical() - found["date"].to_physical()
+    )
+    return found.select(
+        *CODE_KEYS, rows="row", days_before=days, values=pl.col("value").fill_null(np.nan)
+    )
+
+
 def _reach(lookback: float | None) -> float:
     return np.inf if lookback is None else whole_days(lookback)
-
-
-def _in_window(entries: pl.DataFrame, lookback: float | None) -> tuple[Ints, np.ndarray]:
-    inside = entries["days_before"].to_numpy() <= _reach(lookback)
-    return entries["row"].to_numpy()[inside], entries["value"].to_numpy()[inside]
-
-
-def _count(entries: pl.DataFrame, lookback: float | None, training: Bools) -> tuple[int, int]:
-    """How many training patients have the code in the window, and how many a value for it."""
-    rows, values = _in_window(entries, lookback)
-    used = training[rows]
-    rows, measured = rows[used], int((~np.isnan(values[used])).sum())
-    mixed = 0 < measured < len(rows)  # Only then can a patient appear twice.
-    return len(np.unique(rows)) if mixed else len(rows), measured

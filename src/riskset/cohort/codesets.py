@@ -15,6 +15,8 @@ from pydantic import (
 
 from riskset.core.errors import InputError, listing, plural
 from riskset.core.settings import Duration, Section, StudyPath, describe_duration
+from riskset.core.table_files import folded
+from riskset.core.tables import file_rows, read_table
 
 Text = Annotated[str, StringConstraints(min_length=1)]
 
@@ -126,28 +128,17 @@ def _name(codes: tuple[str, ...], limit: int = 8) -> str:
 
 
 def _read_code_list(path: Path) -> dict[str, Any]:
-    from riskset.core.tables import read_table
-
     table = read_table(path, text=True)
-    columns = {name.strip().casefold(): name for name in table.columns}
-    if "code" not in columns or table.is_empty():
+    listed = pl.DataFrame({folded(column.name): column for column in table})
+    if "code" not in listed.columns or listed.is_empty():
         raise InputError(
             f"{path} needs a column headed 'code' with at least one code under it. "
             f"It has {plural(len(table), 'row')} under {listing(table.columns)}."
         )
-    listed = table.select(
-        pl.col(columns[name]).cast(pl.String).str.strip_chars().replace("", None).alias(name)
-        for name in ("code", "system")
-        if name in columns
-    )
-    spoilt = listed["code"].fill_null("").str.contains(r"^$|^\d\.\d+[Ee]\+\d+$")
-    if spoilt.any():
-        raise InputError(
-            f"{path} has {plural(int(spoilt.sum()), 'row')} whose code is empty, or was rounded "
-            "by a spreadsheet to a form such as 1.09E+16. Enter those codes again, as text."
-        )
-    listed = listed.unique(maintain_order=True)
-    if "system" not in columns:
-        return {"codes": listed["code"].to_list()}
-    by_system = listed.group_by("system", maintain_order=True).agg(codes="code")
-    return {"any_of": by_system.to_dicts()}
+    if listed["code"].null_count():
+        where = file_rows(path, listed["code"].is_null())
+        raise InputError(f"The code is missing in {where}. Fill in or remove those rows.")
+    if "system" not in listed.columns:
+        return {"codes": listed["code"].unique(maintain_order=True).to_list()}
+    codes = pl.col("code").unique(maintain_order=True)
+    return {"any_of": listed.group_by("system", maintain_order=True).agg(codes=codes).to_dicts()}

@@ -7,12 +7,12 @@ import polars as pl
 from pydantic import Field, model_validator
 
 from riskset.cohort.codesets import History, Text
-from riskset.cohort.features import static_columns
+from riskset.cohort.features import MAX_STATIC_LEVELS, static_columns
 from riskset.cohort.lookup import require_match
 from riskset.cohort.population import Population
 from riskset.cohort.summaries import count_history
 from riskset.core.display import Printable
-from riskset.core.errors import InputError, suggestion
+from riskset.core.errors import InputError, plural, suggestion
 from riskset.core.settings import Section
 from riskset.records.records import Records
 
@@ -113,6 +113,11 @@ def assign_exposure(records: Records, cohort: Population, rules: ExposureRules) 
     if rules.column:
         group = static_columns(records, cohort, [rules.column]).to_series()
         names = group.drop_nulls().unique().sort().cast(pl.String).to_list()
+        if not 2 <= len(names) <= MAX_STATIC_LEVELS:
+            raise InputError(
+                f"Column {rules.column!r} has {plural(len(names), 'value')} in the cohort, but an "
+                f"exposure needs 2 to {MAX_STATIC_LEVELS}. Choose another, or group its values."
+            )
         group = group.cast(pl.String)
         memberships = group.is_not_null().cast(pl.Int64)
     else:

@@ -137,7 +137,10 @@ def _named_columns(
     found += count_history(records, cohort, list(counted.values()))
     columns = []
     for (name, rule), column in zip((valued | counted).items(), found, strict=True):
-        if check and not column.sum() and (message := explain_no_match(records, rule, repr(name))):
-            warn(message)
+        if check and len(cohort) and name in valued and not column.count():
+            fallback = f"No patient has a value for {name!r} ({rule.describe()})."
+            warn(explain_no_match(records, rule, repr(name)) or fallback)
+        elif check and not column.sum() and (why := explain_no_match(records, rule, repr(name))):
+            warn(why)
         columns.append(((column > 0).cast(pl.Int8) if rule.take == "flag" else column).alias(name))
     return columns

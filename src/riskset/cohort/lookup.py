@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import ibis
 import polars as pl
+from ibis import _
 
 from riskset.cohort.codesets import CodeSet
-from riskset.cohort.queries import fetch, matches
+from riskset.cohort.queries import among, fetch, matches
 from riskset.core.errors import InputError
 from riskset.records.records import Records
 
@@ -42,7 +43,7 @@ def count_codes(records: Records, codes: CodeSet) -> pl.DataFrame:
 def describe_codes(records: Records, codes: Sequence[str]) -> pl.DataFrame:
     """`system`, `code` and `description` of those of the codes that have one."""
     known = records.descriptions.select("system", "code", "description")
-    return fetch(known.filter(known.code.isin(list(codes)))).fill_null("")
+    return fetch(known.filter(among(known.code, codes))).fill_null("")
 
 
 def explain_no_match(records: Records, codes: CodeSet, role: str) -> str | None:
@@ -50,8 +51,8 @@ def explain_no_match(records: Records, codes: CodeSet, role: str) -> str | None:
     if len(fetch(records.events.filter(matches(records, codes)).select("code").limit(1))):
         return None
     message = f"No record matches {role} ({codes.describe()})."
-    used = _counted(records, records.events)
-    near = _near_matches(used, codes.listed)
+    used = _described(records, records.events.group_by(CODE_KEYS).agg(records=_.count()))
+    near = _near_matches(used.sort(-pl.col("records"), *CODE_KEYS), codes.listed)
     if near.is_empty():
         return f"{message} Look for the right codes with `riskset codes`."
     lines = (
@@ -70,14 +71,15 @@ def require_match(records: Records, codes: CodeSet, role: str) -> None:
 
 
 def _counted(records: Records, events: ibis.Table) -> pl.DataFrame:
-    counts = events.group_by(CODE_KEYS).agg(
-        patients=events.patient_id.nunique(), records=events.count()
-    )
+    counts = events.group_by(CODE_KEYS).agg(patients=_.patient_id.nunique(), records=_.count())
+    return _described(records, counts).sort(-pl.col("patients"), *CODE_KEYS)
+
+
+def _described(records: Records, counts: ibis.Table) -> pl.DataFrame:
     named = records.descriptions
     same_system = counts.system.fill_null("") == named.system.fill_null("")
-    described = counts.left_join(named, ["code", same_system])
-    table = fetch(described.select(*CODE_KEYS, "description", "patients", "records"))
-    return table.sort(-pl.col("patients"), *CODE_KEYS)
+    table = counts.left_join(named, ["code", same_system])
+    return fetch(table.select(*CODE_KEYS, "description", *counts.columns[len(CODE_KEYS) :]))
 
 
 def _near_matches(used: pl.DataFrame, listed: list[str]) -> pl.DataFrame:

@@ -80,7 +80,7 @@ class Cohort(Population):
     follow_up
         The rules as applied, with `until` and the data cut filled in.
     observed
-        Like `anchors`, with `observation_end` too. It costs more to run.
+        Like `anchors`, with `observation_end` too.
     """
 
     causes: Mapping[int, str]

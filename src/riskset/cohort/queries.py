@@ -1,6 +1,7 @@
 """Pieces of Ibis that mean the same on DuckDB, PostgreSQL and Spark."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from uuid import uuid4
 
 import ibis
 import polars as pl
@@ -12,6 +13,8 @@ from riskset.core.errors import InputError
 from riskset.records.records import Records
 
 _BATCH_ROWS = 1_000_000
+_SHORT_LIST = 200
+_SEPARATOR = "\x1f"
 
 
 def fetch(table: ibis.Table) -> pl.DataFrame:
@@ -24,6 +27,14 @@ def fetch_batches(table: ibis.Table) -> Iterator[pl.DataFrame]:
     result = table.to_pyarrow()  # Ibis 12 cannot stream batches from DuckDB 2.
     for start in range(0, len(result), _BATCH_ROWS):
         yield pl.DataFrame(result.slice(start, _BATCH_ROWS))
+
+
+def held(table: ibis.Table) -> ibis.Table:
+    """A table that later queries share. DuckDB keeps it; servers, never written to, rerun it."""
+    backend = table.get_backend()
+    if backend.name != "duckdb":
+        return table
+    return backend.create_table(f"held_{uuid4().hex}", table, temp=True)
 
 
 def shifted(day: DateValue, days: float = 0, *, years: int = 0) -> DateValue:
@@ -44,6 +55,14 @@ def within(day: DateValue, index: DateValue, lookback: float | None) -> BooleanV
 def attach(patients: ibis.Table, other: ibis.Table) -> ibis.Table:
     """Add the columns of a table that has at most one row a patient."""
     return patients.left_join(other, "patient_id").drop("patient_id_right")
+
+
+def among(column: StringValue, values: Sequence[str]) -> BooleanValue:
+    """`isin`, with a long list sent as one literal: Ibis takes seconds to compile thousands."""
+    if len(values) <= _SHORT_LIST:
+        return column.isin(values)
+    listed = ibis.literal(_SEPARATOR.join(values)).split(_SEPARATOR).unnest().name("entry")
+    return column.isin(listed.as_table().entry)
 
 
 def matches(records: Records, codes: CodeSet, descendants: bool = False) -> BooleanValue:
@@ -87,10 +106,12 @@ def _is_listed(code: StringValue, listed: Iterable[str]) -> BooleanValue:
     for entry in listed:
         if entry.endswith("*"):
             by_length.setdefault(len(entry) - 1, []).append(entry[:-1])
-    tests = [code.isin(exact)] if exact else []
+    tests = [among(code, exact)] if exact else []
     for length, prefixes in by_length.items():
         several = len(prefixes) > 1
-        tests.append(code.left(length).isin(prefixes) if several else code.startswith(prefixes[0]))
+        tests.append(
+            among(code.left(length), prefixes) if several else code.startswith(prefixes[0])
+        )
     return ibis.or_(*tests)
 
 
