@@ -1,0 +1,162 @@
+import errno
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+import riskset as rs
+from riskset.study.results import StoredModel
+from tests.study.records import DRUGS, HEART_FAILURE, simulated, study_of
+
+pytestmark = pytest.mark.xdist_group("study")
+
+NAMED = {"diabetes": {"codes": ["E11*"]}, "egfr": {"codes": ["33914-3"], "take": "latest"}}
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("records")
+    return study_of(folder, features={"named": NAMED}, exposure={"groups": DRUGS})
+
+
+@pytest.fixture(scope="module")
+def results(study):
+    return study.run()
+
+
+def test_the_adjusted_ratio_is_that_of_a_cox_model_made_by_hand(study, results):
+    truth = study.cohort().align(simulated(800).truth)
+    X = study.features().select("age", "sex", "diabetes", "egfr").with_columns(truth["lisinopril"])
+    fit = rs.Cox(missing="indicator", cause=1).fit(X, study.cohort().outcome).summary()
+    (shown,) = results.shareable()["exposure"]["ratios"]["adjusted"]
+    assert shown["label"] == "lisinopril against amlodipine"
+    for key in "ratio", "ratio_lower", "p":
+        assert shown[key] == pytest.approx(fit[key][-1], rel=1e-6)
+
+
+def test_a_ratio_is_for_the_step_in_its_label(results):
+    age = results.shareable()["risk_factors"]["terms"][0]
+    assert age["label"] == "age, per 10"
+    assert age["ratio"] == pytest.approx(np.exp(10 * results["risk_factors"].ratios.model.coef_[0]))
+
+
+def test_standardised_differences_by_hand(study, results):
+    treated = (study.data.group == "lisinopril").to_numpy()
+    table = results["baseline"].table.filter(pl.col("level").is_null(), group="lisinopril")
+    smd = dict(table.select("variable", "smd").rows())
+    for name, ddof in ("age", 1), ("diabetes", 0):
+        values = study.features()[name].to_numpy()
+        one, other = values[treated], values[~treated]
+        spread = np.sqrt((one.var(ddof=ddof) + other.var(ddof=ddof)) / 2)
+        assert smd[name] == pytest.approx((one.mean() - other.mean()) / spread)
+
+
+def test_shared_curves_are_exact_at_their_points_with_enough_events_between(study, results):
+    document, y = results.shareable(), study.cohort().outcome
+    members = {name: (study.data.group == name).to_numpy() for name in DRUGS}
+    for curve in document["curves"]["curves"][0], *document["exposure"]["curves"]:
+        own = y[members.get(curve["name"], slice(None))]
+        points = pl.DataFrame(curve["points"])
+        exact = rs.cumulative_incidence(own).at(points["time"])
+        np.testing.assert_allclose(points["estimate"], exact["estimate"], rtol=1e-9)
+        so_far = [
+            ((own["event"] == 1) & (own["time"] <= t)).sum() for t in (*points["time"], np.inf)
+        ]
+        assert len(points) > 5
+        assert not set(np.diff(so_far)) & {1, 2, 3, 4}
+
+
+def counts_in(value, key=None):
+    if isinstance(value, dict):
+        return [n for name, item in value.items() if name != "codes" for n in counts_in(item, name)]
+    if isinstance(value, list):
+        return [n for item in value for n in counts_in(item, key)]
+    return (
+        [value] if key in ("patients", "events", "count", "counts", "excluded", "remaining") else []
+    )
+
+
+@pytest.mark.filterwarnings("ignore::riskset.RisksetWarning")
+@pytest.mark.parametrize("patients", [14, 30, 90])
+def test_a_small_study_shares_no_small_count_and_no_id(tmp_path, patients):
+    study_of(tmp_path, patients, exposure={"groups": DRUGS}).run().write(tmp_path / "out")
+    texts = [(tmp_path / "out" / name).read_text() for name in ("results.json", "report.html")]
+    counts = counts_in(json.loads(texts[0]))
+    assert None in counts
+    assert not set(counts) & {1, 2, 3, 4}
+    assert not any(re.search(r"P\d{7}", text) for text in texts)
+
+
+def test_held_out_concordance_is_chance_when_only_noise_is_fitted(tmp_path):
+    records = simulated(800)
+    noise = {
+        f"noise{j}": column for j, column in enumerate(np.random.default_rng(0).random((40, 800)))
+    }
+    replace(records, patients=records.patients.with_columns(**noise)).write(tmp_path)
+    study = rs.Study.from_dict(
+        HEART_FAILURE | {"risk_factors": {"variables": list(noise)}}, tmp_path
+    )
+    found = study.run()["risk_factors"]
+    assert found.ratios.model.score(study.features(), study.cohort().outcome) > 0.6
+    assert found.concordance.lower < 0.5 < found.concordance.upper
+
+
+def test_adjusting_for_the_exposure_itself_is_refused(tmp_path):
+    study = study_of(
+        tmp_path, features={"named": {"drug": DRUGS["lisinopril"]}}, exposure={"groups": DRUGS}
+    )
+    with pytest.raises(rs.InputError, match="tell which group a patient is in"):
+        study.run()
+
+
+def test_an_empty_cohort_is_explained_by_its_attrition(tmp_path):
+    study = study_of(tmp_path, 30, cohort={"index": {"codes": ["I10"]}, "min_age": 120})
+    assert study.cohort().table.is_empty()
+    with pytest.raises(rs.InputError, match=r"(?s)No patient qualifies.*Younger than 120"):
+        study.run()
+
+
+def test_users_text_stays_text_in_the_report(tmp_path):
+    name = r"<script>alert(1)</script> $\frac{$ {{ 7 * 7 }}"
+    groups = {"_plain": DRUGS["amlodipine"], name: DRUGS["lisinopril"]}
+    sections = {"features": {"named": {name: NAMED["diabetes"]}}, "exposure": {"groups": groups}}
+    study_of(tmp_path, report={"title": name}, **sections).run().write(tmp_path / "out")
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "<script" not in page
+    assert r"<h1>&lt;script&gt;alert(1)&lt;/script&gt; $\frac{$ {{ 7 * 7 }}</h1>" in page
+    assert re.search(r"<text[^>]*>&lt;script&gt;alert\(1\)&lt;/script&gt; \$\\frac", page)
+    assert not re.search(r'(src|href)="(?!#)', page)
+
+
+def test_a_rerun_replaces_its_own_files_only_and_a_failed_one_changes_nothing(
+    results, tmp_path, monkeypatch
+):
+    def contents():
+        return {
+            str(p.relative_to(tmp_path)): p.read_bytes() for p in tmp_path.rglob("*") if p.is_file()
+        }
+
+    brief = replace(results, parts={"cohort": results["cohort"]})
+    model = StoredModel(results["risk_factors"].ratios.model)
+    replace(brief, models={"old": model}).write(tmp_path)
+    rs.save(model.model, tmp_path / "models" / "mine.riskset")
+    renewed = replace(brief, models={"new": model})
+    renewed.write(tmp_path)
+    before = contents()
+    assert set(before) == {
+        "report.html",
+        "results.json",
+        "models/new.riskset",
+        "models/mine.riskset",
+    }
+
+    def full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("pathlib.Path.write_bytes", full_disk)
+    with pytest.raises(rs.InputError, match="No space left"):
+        replace(renewed, title="Another").write(tmp_path)
+    assert contents() == before
