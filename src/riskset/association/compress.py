@@ -7,7 +7,7 @@ weights of polynomial interpolation. Sums over the knots then stand for sums ove
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -16,11 +16,11 @@ from riskset.core.arrays import Floats, Ints
 from riskset.core.jit import kernel
 
 FEW_ROWS = 100
-FINE_SPACING = 1 / 16
+_FINE, _COARSE = 1 / 16, 1 / 4
 _EDGE = 35.0  # Beyond this log-odds, a row's log likelihood is a straight line.
 _SPARE = 3  # Knots needed on each side of a row.
 _PROBE_ROWS = 2_000
-_BLOCK_ROWS = 4_096
+_BLOCK_ROWS = 8_192
 
 
 @dataclass(frozen=True)
@@ -71,17 +71,17 @@ class Rows:
         first = first[np.argsort(kinds[first], kind="stable")]
         return cls(columns.take(first, axis=1), kinds[first], totals[first])
 
-    @property
-    def spacing(self) -> float:
-        """Interpolation error grows as rows x spacing⁶, and this holds it level."""
-        return 0.25 * min(1.0, (20_000 / max(self.counts.sum(), 1)) ** (1 / 6))
+    @cached_property
+    def _total(self) -> float:
+        return max(float(self.counts.sum()), 1.0)
 
-    def cells(self, coefs: Floats, spacing: float) -> Cells:
-        """The cells for the linear predictor `coefs @ columns`."""
+    def cells(self, coefs: Floats, fine: bool) -> Cells:
+        """The cells for `coefs @ columns`. `fine` ones suit a likelihood that is used just once."""
         eta = np.asarray_chkfinite(coefs) @ self.columns
         if len(eta) <= FEW_ROWS:
             weighted = self.columns * self.counts
             return Cells(eta, self.kinds, weighted.T, lambda v: (weighted * v) @ self.columns.T)
+        spacing = _FINE if fine else _spacing(eta, self._total)
         reach = int(np.ceil(_EDGE / spacing))
         width = 2 * (reach + _SPARE) + 1
         eta /= spacing
@@ -106,6 +106,16 @@ class Rows:
 def count_patterns(columns: Floats) -> int:
     """How many different rows there are."""
     return pl.DataFrame(list(columns), orient="col").n_unique()
+
+
+def _spacing(eta: Floats, patients: float) -> float:
+    """As wide as accuracy allows, since every knot meets a thousand nodes.
+
+    The error grows as patients x spacing⁶. It also matters more where effects are weak, because
+    slight bends in the curve are then all that the data say about accuracy.
+    """
+    spread = eta[:: max(len(eta) // _PROBE_ROWS, 1)].std()
+    return max(min(_COARSE, _COARSE * (20_000 / patients) ** (1 / 6), spread / 3), _FINE / 2)
 
 
 @kernel

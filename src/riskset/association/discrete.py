@@ -44,9 +44,9 @@ class _Ending:
 class PeriodSurface:
     """A `Surface` whose coefficients are an intercept for each period, then the slopes."""
 
-    def __init__(self, rows: Rows, coefs: Floats, spacing: float) -> None:
+    def __init__(self, rows: Rows, coefs: Floats, fine: bool) -> None:
         self._periods = len(coefs) - len(rows.columns) + 1
-        self._cells = rows.cells(np.concatenate([[0.0], coefs[self._periods :]]), spacing)
+        self._cells = rows.cells(np.concatenate([[0.0], coefs[self._periods :]]), fine)
         self._endings = list(self._split(coefs[: self._periods]))
 
     def loglik(self, a: Floats, b: Floats) -> Floats:

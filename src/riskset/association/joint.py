@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riskset.association.compress import FINE_SPACING, Rows
+from riskset.association.compress import Rows
 from riskset.association.likelihood import FlagSurface
 from riskset.association.newton import Evaluation, Moments, inverse_information, maximise
 from riskset.association.quadrature import Nodes
@@ -22,7 +22,7 @@ class Maximised:
     rows: Rows
 
     def __call__(self, coefs: Floats) -> Evaluation:
-        surface = FlagSurface(self.rows, coefs, FINE_SPACING)
+        surface = FlagSurface(self.rows, coefs, fine=True)
         cells = surface.cells
         sign = 2.0 * cells.kinds - 1
         by_accuracy = sign * np.array([surface.case, -surface.control])

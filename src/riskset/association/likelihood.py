@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from riskset.association.accuracy import JointPrior
-from riskset.association.compress import FINE_SPACING, Rows
+from riskset.association.compress import Rows
 from riskset.association.newton import Evaluation, Moments, Objective
 from riskset.association.quadrature import Nodes, integrate
 from riskset.core.arrays import Floats
@@ -28,14 +28,14 @@ class Surface(Protocol):
         """By the coefficients: the score at each node, and the Hessian averaged over them."""
 
 
-SurfaceType: TypeAlias = Callable[[Rows, Floats, float], Surface]
+SurfaceType: TypeAlias = Callable[[Rows, Floats, bool], Surface]
 
 
 class FlagSurface:
     """One flag a patient, whose chance is a p + (1 - b)(1 - p) if p is that of being a case."""
 
-    def __init__(self, rows: Rows, coefs: Floats, spacing: float) -> None:
-        self.cells = rows.cells(coefs, spacing)
+    def __init__(self, rows: Rows, coefs: Floats, fine: bool) -> None:
+        self.cells = rows.cells(coefs, fine)
         self.case, self.control = expit(self.cells.eta), expit(-self.cells.eta)
         flagged = self.cells.kinds == 1
         self._ways = np.array(
@@ -62,10 +62,10 @@ class Integrated:
 
     def __init__(self, rows: Rows, prior: JointPrior, surface: SurfaceType = FlagSurface) -> None:
         self._rows, self._prior, self._surface = rows, prior, surface
-        self._spacing = rows.spacing if prior.uncertain else FINE_SPACING
+        self._fine = not prior.uncertain
 
     def __call__(self, coefs: Floats) -> Evaluation:
-        surface = self._surface(self._rows, coefs, self._spacing)
+        surface = self._surface(self._rows, coefs, self._fine)
         nodes = self._posterior(surface)
         scores, hessian = surface.derivatives(nodes)
         gradient = nodes.weights @ scores
@@ -76,7 +76,7 @@ class Integrated:
 
     def value(self, coefs: Floats) -> float:
         """The value alone."""
-        return self._posterior(self._surface(self._rows, coefs, self._spacing)).log_mass
+        return self._posterior(self._surface(self._rows, coefs, self._fine)).log_mass
 
     def _posterior(self, surface: Surface) -> Nodes:
         prior = self._prior

@@ -90,6 +90,7 @@ class Model:
             self._verified.append(Verified(charts))
         self.groups = make_groups(sample, reviews, priors)
         self._start = is_intercept * logit(np.clip(self.groups[0].share, 1e-3, 1 - 1e-3))
+        self._rough = min(sample.flagged.sum(), (~sample.flagged).sum()) / 1_000
 
     def parts(self, accuracy: Floats) -> list[Any]:
         """The likelihood's terms when each group's accuracy, a row of `accuracy`, is known."""
@@ -131,13 +132,11 @@ class Model:
         return self._fit([*parts, *self._shared], self._safe_start())
 
     def _safe_start(self) -> Floats:
-        """A fixed-accuracy fit that is clear of the flat regions, where Newton would stall."""
+        """A rough fixed-accuracy fit, kept clear of the flat regions where Newton would stall."""
         shares = np.array([[group.share] for group in self.groups])
         cautious = np.maximum(self.centre, np.hstack([(1 + shares) / 2, 1 - shares / 2]))
-        if (cautious == self.centre).all() and not self.fixed.runaway.any():
-            return self.fixed.top.point
         penalised = Sum([*self.parts(cautious), self._penalty])
-        return maximise(penalised, self._start, tolerance=1e-2).point
+        return maximise(penalised, self._start, tolerance=self._rough).point
 
     def _under(self, priors: Sequence[JointPrior]) -> list[Any]:
         flags = [
