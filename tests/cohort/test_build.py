@@ -124,12 +124,12 @@ def test_the_period_that_holds_the_index_or_comes_next_sets_entry_and_exit():
     [
         ({}, {"a": (0, 90), "b": (0, 90)}),
         ({"late_entry": "first_visit"}, {"a": (0, 90), "b": (5, 90)}),
-        ({"washout": "5d"}, {"a": (0, 90)}),
+        ({"late_entry": "first_visit", "washout": "5d"}, {"a": (0, 90)}),
     ],
 )
-def test_a_period_without_a_start_begins_at_the_first_visit_only_on_request(rules, expected):
+def test_a_period_begins_at_the_first_visit_only_on_request(rules, expected):
     events = [("a", 5, "VISIT"), ("a", 10, "IN"), ("b", 10, "IN"), ("b", 15, "VISIT")]
-    records = records_of(events, periods=[("a", None, 100), ("b", None, 100)])
+    records = records_of(events, periods=[("a", 0, 100), ("b", 0, 100)])
     assert labels(cohort_of(records, rules, DEATH), "entry", "time") == expected
 
 

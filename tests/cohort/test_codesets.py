@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import ibis
 import pytest
 from pydantic import ValidationError
 
@@ -46,6 +49,47 @@ def test_matching(records, codes, found):
 @pytest.mark.parametrize("limits", [{"below": 30}, {"above": 30}, {"above": 29, "below": 31}])
 def test_limits_are_strict_and_need_a_value(records, limits):
     assert count_codes(records, CodeSet(codes=["EGFR"], **limits))["patients"].to_list() == [1]
+
+
+@pytest.fixture(scope="module")
+def omop():
+    """Concept 2 is a kind of concept 1, and was first written as concept 9, ICD I10."""
+    records = records_of(
+        [("a", 0, code, None, 0, "OMOP") for code in "123"], ancestors=[("1", "2")]
+    )
+    events, was_icd = records.events, records.events.code == "2"
+    aliases = {"key": ["1", "9", "3"], "system": ["SNOMED", "ICD10", "local"]}
+    aliases |= {"code": ["3", "I10", "HTN"], "needs_system": [True, True, False]}
+    return replace(
+        records,
+        events=events.mutate(
+            alias_key=was_icd.ifelse("9", None), source_value=was_icd.ifelse("i-10", None)
+        ),
+        aliases=ibis.memtable(aliases),
+    )
+
+
+@pytest.mark.parametrize(
+    ("codes", "found"),
+    [
+        ({"codes": "3"}, {"3"}),
+        ({"codes": "HTN"}, {"3"}),
+        ({"codes": "3", "system": "SNOMED", "descendants": True}, {"1", "2"}),
+        (
+            {"any_of": [{"codes": "I1*"}, {"codes": "3", "system": "OMOP"}], "system": "ICD10"},
+            {"2"},
+        ),
+        ({"codes": "i-*", "system": "source"}, {"2"}),
+    ],
+)
+def test_a_record_answers_to_its_other_codes(omop, codes, found):
+    assert set(count_codes(omop, CodeSet.model_validate(codes))["code"]) == found
+
+
+def test_other_codes_are_found_and_suggested(omop):
+    assert find_codes(omop, "I10")["code"].to_list() == ["2"]
+    with pytest.raises(InputError, match="from 'ICD10', give that as the set's system"):
+        cohort_of(omop, {"index": ["I10"]})
 
 
 def test_descendants_need_a_hierarchy():

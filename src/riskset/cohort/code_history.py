@@ -144,7 +144,7 @@ def _last_records(
 
 
 def _compact(batch: pl.DataFrame, cohort: Population) -> pl.DataFrame:
-    found = cohort.locate(batch.with_columns(pl.col(CODE_KEYS).fill_null("").cast(pl.Categorical)))
+    found = cohort.locate(batch.with_columns(pl.col(CODE_KEYS).cast(pl.Categorical)))
     days = (
         cohort.table["index_date"].gather(found["row"]).to_physical() - found["date"].to_physical()
     )

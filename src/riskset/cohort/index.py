@@ -1,7 +1,5 @@
 """Each patient's index date, and the stretch of observation that goes with it."""
 
-from datetime import date
-
 import ibis
 from ibis import _
 from ibis.expr.types import BooleanValue
@@ -9,8 +7,6 @@ from ibis.expr.types import BooleanValue
 from riskset.cohort.queries import attach, matches, shifted
 from riskset.cohort.rules import CohortRules
 from riskset.records.records import Records
-
-_LONG_AGO = date(1800, 1, 1)
 
 
 def index_dates(records: Records, rules: CohortRules) -> ibis.Table:
@@ -108,13 +104,12 @@ def _visit_span(records: Records) -> ibis.Table:
 
 
 def _periods(records: Records, rules: CohortRules) -> ibis.Table:
-    """The observation periods. An unknown start is the first visit if a rule needs one."""
+    """The observation periods, none starting before the first visit under `late_entry`."""
     assert records.periods is not None
-    if not (rules.late_entry or rules.washout):
-        return _merged(records.periods.mutate(start=_.start.fill_null(_LONG_AGO)))
+    if not rules.late_entry:
+        return _merged(records.periods)
     table = attach(records.periods, _visit_span(records))
-    combine = ibis.greatest if rules.late_entry else ibis.coalesce
-    table = table.mutate(start=combine(table.start, table.first_visit))
+    table = table.mutate(start=ibis.greatest(table.start, table.first_visit))
     return _merged(table.filter(table.start <= table.end))
 
 

@@ -8,8 +8,8 @@ import polars as pl
 from ibis import _
 
 from riskset.cohort.codesets import CodeSet
-from riskset.cohort.queries import among, fetch, matches
-from riskset.core.errors import InputError
+from riskset.cohort.queries import among, answers_to, fetch, is_listed, matches
+from riskset.core.errors import InputError, listing
 from riskset.records.records import Records
 
 CODE_KEYS = ("source", "system", "code")
@@ -25,7 +25,10 @@ def find_codes(records: Records, text: str) -> pl.DataFrame:
     """
     events, descriptions = records.events, records.descriptions
     prefix = text.strip().removesuffix("*").lower()
-    found = events.code.lower().replace(".", "").startswith(prefix.replace(".", ""))
+    starts = _.code.lower().replace(".", "").startswith(prefix.replace(".", ""))
+    found = starts.resolve(events)
+    if records.aliases is not None:
+        found |= answers_to(records, records.aliases.filter(starts))
     if words := prefix.split():
         # Where no description is kept, as in MEDS, the words are part of the code.
         wording = (descriptions.description.lower().contains(word) for word in words)
@@ -43,7 +46,7 @@ def count_codes(records: Records, codes: CodeSet) -> pl.DataFrame:
 def describe_codes(records: Records, codes: Sequence[str]) -> pl.DataFrame:
     """`system`, `code` and `description` of those of the codes that have one."""
     known = records.descriptions.select("system", "code", "description")
-    return fetch(known.filter(among(known.code, codes))).fill_null("")
+    return fetch(known.filter(among(known.code, codes)))
 
 
 def explain_no_match(records: Records, codes: CodeSet, role: str) -> str | None:
@@ -51,12 +54,14 @@ def explain_no_match(records: Records, codes: CodeSet, role: str) -> str | None:
     if len(fetch(records.events.filter(matches(records, codes)).select("code").limit(1))):
         return None
     message = f"No record matches {role} ({codes.describe()})."
+    if systems := _systems_to_name(records, codes):
+        return f"{message} If the codes are from {listing(systems)}, give that as the set's system."
     used = _described(records, records.events.group_by(CODE_KEYS).agg(records=_.count()))
     near = _near_matches(used.sort(-pl.col("records"), *CODE_KEYS), codes.listed)
     if near.is_empty():
         return f"{message} Look for the right codes with `riskset codes`."
     lines = (
-        f"\n  {row['system'] or ''} {row['code']}  {row['description'] or ''} ({row['source']})"
+        f"\n  {row['system']} {row['code']}  {row['description'] or ''} ({row['source']})"
         for row in near.iter_rows(named=True)
     )
     listed = near["code"].is_in(codes.listed).any()
@@ -70,15 +75,22 @@ def require_match(records: Records, codes: CodeSet, role: str) -> None:
         raise InputError(message)
 
 
+def _systems_to_name(records: Records, codes: CodeSet) -> list[str]:
+    """The vocabularies that hold the set's codes, but are searched only when they are named."""
+    aliases = records.aliases
+    if aliases is None or codes.system or any(part.system for part in codes.any_of):
+        return []
+    holders = aliases.filter(aliases.needs_system, is_listed(aliases.code, codes.listed))
+    return sorted(fetch(holders.select("system").distinct())["system"])
+
+
 def _counted(records: Records, events: ibis.Table) -> pl.DataFrame:
     counts = events.group_by(CODE_KEYS).agg(patients=_.patient_id.nunique(), records=_.count())
     return _described(records, counts).sort(-pl.col("patients"), *CODE_KEYS)
 
 
 def _described(records: Records, counts: ibis.Table) -> pl.DataFrame:
-    named = records.descriptions
-    same_system = counts.system.fill_null("") == named.system.fill_null("")
-    table = counts.left_join(named, ["code", same_system])
+    table = counts.left_join(records.descriptions, ["system", "code"])
     return fetch(table.select(*CODE_KEYS, "description", *counts.columns[len(CODE_KEYS) :]))
 
 

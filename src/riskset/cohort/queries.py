@@ -15,6 +15,7 @@ from riskset.records.records import Records
 _BATCH_ROWS = 1_000_000
 _SHORT_LIST = 200
 _SEPARATOR = "\x1f"
+_AS_WRITTEN = "source"  # The system of OMOP's source values.
 
 
 def fetch(table: ibis.Table) -> pl.DataFrame:
@@ -65,24 +66,30 @@ def among(column: StringValue, values: Sequence[str]) -> BooleanValue:
     return column.isin(listed.as_table().entry)
 
 
-def matches(records: Records, codes: CodeSet, descendants: bool = False) -> BooleanValue:
-    """Whether each row of `records.events` is in the set; null if it lacks a needed value."""
-    events = records.events
-    descendants |= codes.descendants
-    if codes.any_of:
-        hit = ibis.or_(*(matches(records, part, descendants) for part in codes.any_of))
-    else:
-        hit = _is_listed(events.code, codes.codes)
-        if descendants:
-            hit |= events.code.isin(_descendants(records, codes))
-    for column, wanted in ("system", codes.system), ("source", codes.source):
-        if wanted is not None:
-            hit &= events[column].lower() == wanted.lower()
-    if codes.above is not None:
-        hit &= events.value > codes.above
-    if codes.below is not None:
-        hit &= events.value < codes.below
-    return hit
+def is_listed(code: StringValue, listed: Iterable[str]) -> BooleanValue:
+    """Literal matching. LIKE is avoided, since it reads % _ and backslashes as patterns."""
+    exact = [entry for entry in listed if not entry.endswith("*")]
+    by_length: dict[int, list[str]] = {}
+    for entry in listed:
+        if entry.endswith("*"):
+            by_length.setdefault(len(entry) - 1, []).append(entry[:-1])
+    tests = [among(code, exact)] if exact else []
+    for length, prefixes in by_length.items():
+        several = len(prefixes) > 1
+        tests.append(
+            among(code.left(length), prefixes) if several else code.startswith(prefixes[0])
+        )
+    return ibis.or_(*tests)
+
+
+def matches(records: Records, codes: CodeSet) -> BooleanValue:
+    """Whether each row of `records.events` is in the set. Null means that it is not."""
+    return _matches(records, codes, None, False)
+
+
+def answers_to(records: Records, aliases: ibis.Table) -> BooleanValue:
+    """Whether each row of `records.events` is known by one of some rows of `records.aliases`."""
+    return records.events.code.isin(aliases.key) | records.events.alias_key.isin(aliases.key)
 
 
 def tagged(records: Records, patients: ibis.Table, sets: Mapping[str, CodeSet]) -> ibis.Table:
@@ -99,27 +106,50 @@ def latest_values(events: ibis.Table, by: Iterable[str]) -> ibis.Table:
     return valued.filter(ibis.row_number().over(group_by=list(by), order_by=order) == 0)
 
 
-def _is_listed(code: StringValue, listed: Iterable[str]) -> BooleanValue:
-    """Literal matching. LIKE is avoided, since it reads % _ and backslashes as patterns."""
-    exact = [entry for entry in listed if not entry.endswith("*")]
-    by_length: dict[int, list[str]] = {}
-    for entry in listed:
-        if entry.endswith("*"):
-            by_length.setdefault(len(entry) - 1, []).append(entry[:-1])
-    tests = [among(code, exact)] if exact else []
-    for length, prefixes in by_length.items():
-        several = len(prefixes) > 1
-        tests.append(
-            among(code.left(length), prefixes) if several else code.startswith(prefixes[0])
-        )
-    return ibis.or_(*tests)
+def _matches(
+    records: Records, codes: CodeSet, system: str | None, descendants: bool
+) -> BooleanValue:
+    """`matches`, under the system and descendants of the sets that enclose this one."""
+    if codes.system and system not in (None, codes.system.lower()):
+        return ibis.literal(False)
+    system = codes.system.lower() if codes.system else system
+    descendants |= codes.descendants
+    if codes.any_of:
+        hit = ibis.or_(*(_matches(records, part, system, descendants) for part in codes.any_of))
+    else:
+        hit = _has_code(records, codes.codes, system, descendants)
+    events = records.events
+    if codes.source is not None:
+        hit &= events.source.lower() == codes.source.lower()
+    if codes.above is not None:
+        hit &= events.value > codes.above
+    if codes.below is not None:
+        hit &= events.value < codes.below
+    return hit
 
 
-def _descendants(records: Records, codes: CodeSet) -> StringValue:
-    if records.ancestors is None:
+def _has_code(
+    records: Records, listed: Sequence[str], system: str | None, descendants: bool
+) -> BooleanValue:
+    """Whether a record has a listed code: as its own, as an alias, or as an ancestor of either."""
+    events, tree, aliases = records.events, records.ancestors, records.aliases
+    if descendants and (tree is None or system == _AS_WRITTEN):
         raise InputError(
-            f"The descendants of {codes.codes[0]!r} cannot be found, because these records have "
-            "no hierarchy of codes (in OMOP, rows in concept_ancestor). List the codes, or use a "
-            "prefix such as 'I21*'."
+            f"The descendants of {listed[0]!r} cannot be found, because these codes have no "
+            "hierarchy (in OMOP, rows in concept_ancestor). List the codes, or use a prefix such "
+            "as 'I21*'."
         )
-    return records.ancestors.filter(_is_listed(records.ancestors.ancestor, codes.codes)).code
+    if system == _AS_WRITTEN and "source_value" in events.columns:
+        return is_listed(events.source_value, listed)
+    hit = is_listed(events.code, listed)
+    if descendants and tree is not None:
+        hit |= events.code.isin(tree.filter(is_listed(tree.ancestor, listed)).code)
+    if system:
+        hit &= events.system.lower() == system
+    if aliases is not None:
+        applies = aliases.system.lower() == system if system else ~aliases.needs_system
+        aliases = aliases.filter(applies, is_listed(aliases.code, listed))
+        hit |= answers_to(records, aliases)
+        if descendants and tree is not None:
+            hit |= events.code.isin(tree.filter(tree.ancestor.isin(aliases.key)).code)
+    return hit
