@@ -7,13 +7,15 @@ from itertools import pairwise, product
 import numpy as np
 import polars as pl
 
-from riskset.core.errors import InputError, check_choice, listing
-from riskset.prepare.design import MISSING
+from riskset.core.errors import InputError, check_choice
+from riskset.prepare.design import MISSING, Design
 from riskset.prepare.formula_factors import Coding, Factor, read_factor
 from riskset.prepare.table import Schema, Table, Variable
 
 MAX_CHARACTERS = 50_000
 MAX_COLUMNS = 5_000
+
+_POWERS = ("**", "^")
 
 
 @dataclass(frozen=True)
@@ -59,11 +61,12 @@ class Recipe:
     products: tuple[tuple[tuple[int, int], ...], ...]
     names: tuple[str, ...]
     sources: tuple[str, ...]
+    missing: str
 
     @classmethod
     def learn(cls, formula: Formula, table: Table, missing: str = "error") -> "Recipe":
         check_choice("missing", missing, MISSING)
-        codings = tuple(Coding.learn(factor, table, missing) for factor in formula.factors)
+        codings = tuple(Coding.learn(factor, table) for factor in formula.factors)
         present = {frozenset(term) for term in formula.terms} | {frozenset()}
         found: dict[str, tuple[tuple[tuple[int, int], ...], str]] = {}
         for term in formula.terms:
@@ -83,10 +86,13 @@ class Recipe:
                 # Factors of one column share their missing flag, and so its name.
                 found.setdefault(":".join(codings[k].names[j] for k, j in parts), (parts, source))
         products = tuple(parts for parts, _ in found.values())
-        return cls(codings, products, tuple(found), tuple(source for _, source in found.values()))
+        sources = tuple(source for _, source in found.values())
+        return cls(codings, products, tuple(found), sources, missing)
 
     def expand(self, table: Table) -> Table:
         """The formula's columns for these rows."""
+        if self.missing == "error":
+            Design.learn(table, self.missing)  # Refuses a gap under its own column's name.
         coded = [coding.columns(table) for coding in self.codings]
         columns = {
             name: reduce(np.multiply, (coded[k][j] for k, j in parts))
@@ -110,7 +116,10 @@ def _expand_operators(text: str) -> list[tuple[tuple[str, bool], ...]]:
         )
     parser = DefaultFormulaParser(include_intercept=False)
     try:
-        _refuse_explosion([token.token for token in parser.get_tokens(text)])
+        tokens = [token.token for token in parser.get_tokens(text)]
+        _check_tokens(tokens)
+        if _most_terms(tokens) > 10 * MAX_COLUMNS:
+            raise InputError(f"The formula has over {MAX_COLUMNS:,} terms. Simplify it.")
         parsed = Parsed(text, _parser=parser)
     except (FormulaicError, SyntaxError, RecursionError) as error:
         reason = str(error).partition("\n")[0]
@@ -127,32 +136,32 @@ def _expand_operators(text: str) -> list[tuple[tuple[str, bool], ...]]:
     ]
 
 
-def _refuse_explosion(tokens: list[str]) -> None:
-    """Stop, before they are expanded, formulas whose terms would take minutes to list."""
+def _check_tokens(tokens: list[str]) -> None:
+    """Refuse operators that would not do what they seem to."""
     if "." in tokens:
         raise InputError("A formula cannot use '.'. Name the columns, or pass no formula.")
-    orders = [after for token, after in pairwise(tokens) if token in ("**", "^")]
-    if odd := [order for order in orders if order not in ("2", "3")]:
-        raise InputError(
-            f"A formula can cross terms 2 or 3 at a time, not {listing(odd)}. "
-            "For a power of one column, write I(x ** 4)."
-        )
-    # Per open bracket: the terms summed so far, and the size of the product being read.
-    sizes = [[0.0, 1.0]]
-    last = 1.0
+    for k, token in enumerate(tokens):
+        if token in _POWERS and tokens[k - 1 : k + 2 : 2] not in ([")", "2"], [")", "3"]):
+            raise InputError(
+                f"In a formula, {token} crosses terms 2 or 3 at a time, as in (a + b + c){token}2. "
+                "For the square of a column, write I(x ** 2)."
+            )
+
+
+def _most_terms(tokens: list[str]) -> float:
+    """A bound on the number of terms, found without listing them, which could take hours."""
+    sums, products, bracket = [0.0], [1.0], 1.0  # The first two have an entry per open bracket.
     for before, token in pairwise(["", *tokens]):
         if token == "(":
-            sizes.append([0.0, 1.0])
-        elif token == ")" and len(sizes) > 1:
-            last = sum(sizes.pop())
-            sizes[-1][1] *= last
+            sums.append(0.0)
+            products.append(1.0)
+        elif token == ")" and len(sums) > 1:
+            bracket = sums.pop() + products.pop()
+            products[-1] *= bracket
         elif token in ("+", "-"):
-            sizes[-1] = [sum(sizes[-1]), 1.0]
-        elif token == "*":
-            sizes[-1][1] *= 2
-        elif before in ("**", "^"):
-            sizes[-1][1] *= last ** (int(token) - 1)
-        else:
-            last = last if token in ("**", "^") else 1.0
-        if sum(sizes[-1]) > 10 * MAX_COLUMNS:
-            raise InputError(f"The formula has over {MAX_COLUMNS:,} terms. Simplify it.")
+            sums[-1], products[-1] = sums[-1] + products[-1], 1.0
+        elif token in ("*", "/"):
+            products[-1] *= 2
+        elif before in _POWERS:
+            products[-1] *= bracket if token == "2" else bracket * bracket
+    return sum(sums) + sum(products)

@@ -63,7 +63,7 @@ class Coding:
     levels
         For a category, the position of each column's level, the reference first.
     fills
-        What each column holds where the factor is missing: NaN if that is an error.
+        What each column holds where the factor is missing.
     flagged
         Whether a last column marks the missing rows.
     """
@@ -76,12 +76,10 @@ class Coding:
     flagged: bool = False
 
     @classmethod
-    def learn(cls, factor: Factor, table: Table, missing: str) -> "Coding":
+    def learn(cls, factor: Factor, table: Table) -> "Coding":
         coding = cls._shape(factor, table)
         values = coding._values(table)
         absent = np.isnan(values)
-        if missing == "error":
-            return replace(coding, fills=(np.nan,) * len(coding.names))
         own_level = coding.is_category and absent.any()
         fills = [
             0.0 if own_level or absent.all() else float(column[~absent].mean())

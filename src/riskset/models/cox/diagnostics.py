@@ -38,6 +38,7 @@ class Diagnostics:
         if kind in ("score", "dfbeta"):
             scores = np.array(list(score_residuals(self.matrix, self.sets, self.fit)))
             columns = scores / weights if kind == "score" else self.covariance @ scores
+            columns[~self.usable] = np.nan
             return pl.DataFrame(dict(zip(self.terms, columns, strict=True)), nan_to_null=True)
         values = self.fit.gradient / weights
         if kind == "deviance":

@@ -1,6 +1,6 @@
 """Cox regression."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +8,8 @@ import polars as pl
 from sklearn.utils.validation import check_is_fitted
 
 from riskset.core.arrays import Floats, Ints, Vector, as_groups
-from riskset.core.errors import InputError, check_choice, listing, warn
-from riskset.core.outcome import Outcome, check_intervals, entry_of
+from riskset.core.errors import InputError, check_choice, listing, plural, warn
+from riskset.core.outcome import Outcome, check_intervals, enters_late, entry_of
 from riskset.core.risksets import RiskSets
 from riskset.models.cox.derivatives import score_residuals
 from riskset.models.cox.diagnostics import Diagnostics
@@ -113,6 +113,7 @@ class Cox(HazardRegression):
 
         every = {cause: RiskSets(y, cause, weights, strata, self.ties) for cause in self.causes_}
         sets, solution = every[self.cause_], self._solve_causes(matrix, every)
+        self.thin_start_ = _thin_start(every.values()) if enters_late(y) else None
         self._training = _Training(table, y.copy(), sets, solution)
         covariance = solution.covariance
         if self.robust_:
@@ -160,6 +161,12 @@ class Cox(HazardRegression):
 
     def _incidence(self, X: Predictors, times: Floats) -> Floats:
         eta = self._linear_predictors(X, self.cause_coefs_)
+        if self.thin_start_ and (times >= self.thin_start_[0]).any():
+            time, count = self.thin_start_
+            warn(
+                f"Late entry leaves only {plural(count, 'row')} at risk at time {time:g}, and an "
+                "event there inflates every later risk. Start follow-up after that time."
+            )
         if self.strata_ is None or self.stratum_ends_ is None:
             return stratified_incidence(self.hazards_, None, eta, times)
         strata = self.strata_.locate(X)
@@ -247,6 +254,19 @@ def _check_patients(y: Outcome, groups: Ints, strata: Ints | None) -> None:
         check_intervals(y, groups)
     except InputError as error:
         raise InputError(f"{error} If groups are not patients, pass them as clusters=.") from None
+
+
+def _thin_start(every: Iterable[RiskSets]) -> tuple[float, int] | None:
+    """The first time at which events take much of a risk set that later grows, and its size."""
+    found = []
+    for sets in every:
+        at_risk = sets.totals((sets.weights > 0).astype(np.float64))[0]
+        # Each stratum is set below the one before, so that a running maximum stays within it.
+        drop = len(sets.weights) * np.repeat(np.arange(len(sets.bounds) - 1), np.diff(sets.bounds))
+        peak = np.maximum.accumulate((at_risk - drop)[::-1])[::-1] + drop
+        thin = (at_risk <= 3 * sets.event_counts) & (peak >= 10 * at_risk)
+        found += zip(sets.times[thin].tolist(), at_risk[thin].astype(int).tolist(), strict=True)
+    return min(found, default=None)
 
 
 def _largest(values: Floats, groups: Ints) -> Floats:

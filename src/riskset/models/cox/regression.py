@@ -9,7 +9,7 @@ import polars as pl
 from sklearn.utils.validation import check_is_fitted
 
 from riskset.core.arrays import Bools, Floats, Vector
-from riskset.core.errors import InputError, listing, plural, warn
+from riskset.core.errors import InputError, check_choice, listing, plural, warn
 from riskset.core.frames import as_frame
 from riskset.core.outcome import Outcome
 from riskset.core.risksets import RiskSets
@@ -20,7 +20,7 @@ from riskset.models.cox.strata import Hazard
 from riskset.models.cox.summary import Description, coefficient_table
 from riskset.prepare.design import Design
 from riskset.prepare.formula import Formula, Recipe
-from riskset.prepare.table import Predictors, Table, is_matrix
+from riskset.prepare.table import UNKNOWN, Predictors, Table, is_matrix
 
 MAX_TERMS = 5_000
 
@@ -110,6 +110,7 @@ class HazardRegression(TabularModel):
         """Check the arguments of `fit`, and learn the terms from all columns but `skip`."""
         if not isinstance(self.ridge, int | float | np.number) or not 0 <= self.ridge < np.inf:
             raise InputError(f"ridge must be a number, 0 or more, not {self.ridge!r}.")
+        check_choice("unknown", self.unknown, UNKNOWN)
         if is_matrix(X) and (skip or self.formula is not None):
             raise InputError("formula and strata name columns, so X must be a frame.")
         formula = None if self.formula is None else Formula.parse(self.formula)
@@ -162,7 +163,8 @@ class HazardRegression(TabularModel):
 
     def _linear_predictors(self, X: Predictors, coefs: Floats) -> Floats:
         if not self.terms_:
-            return np.zeros((len(X), *coefs.shape[1:]))
+            n_rows = np.shape(X)[0] if is_matrix(X) else len(as_frame(X, "X"))
+            return np.zeros((n_rows, *coefs.shape[1:]))
         return self.design_.product(self._expand(self._read(X)), coefs) - self.means_ @ coefs
 
     def _keep(self, solution: Solution, covariance: Floats, is_event: Bools) -> None:
