@@ -19,7 +19,7 @@ from riskset.core.arrays import Floats, Ints
 from riskset.core.errors import InputError
 from riskset.core.jit import kernel
 from riskset.core.outcome import Outcome
-from riskset.core.risksets import RiskSets
+from riskset.curves.steps import COMPETING, EVENT, Timeline
 
 _ROUNDING = 1e-13  # The share of all pairs that running sums of weights can leave behind.
 
@@ -38,13 +38,21 @@ class ComparablePairs:
         cls, y: Outcome, cause: int, strata: Ints | None = None, *, keep_competing: bool = True
     ) -> "ComparablePairs":
         """Harrell's pairs; a row with a competing event, if kept, stays a control to the end."""
-        sets = RiskSets(y, cause, strata=strata)
-        stop = sets.stop - sets.is_event
-        slot = np.where(sets.is_event, stop, -1)
+        line = Timeline(y, cause)
+        is_case, n_times = line.kind == EVENT, len(line.times)
+        start = np.zeros_like(line.last) if line.first is None else line.first
+        end = line.last + ~is_case  # A case is no control at its own time.
         if keep_competing:
-            competing = np.flatnonzero((y["event"] != 0) & ~sets.is_event)
-            stop[competing] = sets.bounds[sets.strata[competing] + 1]
-        return cls(slot, sets.first, stop, len(sets.times))
+            end[line.kind == COMPETING] = n_times
+        if strata is None:
+            earlier = np.append(0, np.cumsum(np.bincount(end[is_case], minlength=n_times) > 0))
+            first, stop, n_slots = earlier[start], earlier[end], int(earlier[-1])
+        else:  # Lay the strata end to end on one clock.
+            origin = strata.astype(np.int64) * n_times
+            slots = np.unique((origin + end)[is_case])
+            first, stop = np.searchsorted(slots, [origin + start, origin + end])
+            n_slots = len(slots)
+        return cls(np.where(is_case, stop, -1), first, stop, n_slots)
 
     def rank(self, score: Floats) -> "RankedPairs":
         """Sort by a score, higher for an earlier event."""
