@@ -1,0 +1,206 @@
+"""The review sheet. Users keep these files, so its columns never change their name or meaning.
+
+A spreadsheet strips leading zeros, rounds long numbers and rewrites dates. So a row is identified
+by `chart`, and its dates are held in `window`: both are text that it leaves alone.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from riskset.cohort import Cohort, whole_days
+from riskset.core.errors import InputError, listing
+from riskset.core.export import write_table
+from riskset.core.table_files import folded, open_table
+from riskset.core.tables import TableOptions, file_rows, find_column, read_table, yes_no
+
+ANSWER = "had_event"
+FIXED_ANSWER = "had_event_by_fixed_date"
+WINDOWS = {ANSWER: "window", FIXED_ANSWER: "fixed_window"}
+"""Each question's column, and the column of the dates that it asks about."""
+
+_DESIGN = ("sampling_probability", "screen", "screen_positives", "cohort_size")
+_CHART = "id " + pl.col("patient_id").str.strip_chars()
+_REDRAW = "Restore the study and records from which the sheet was drawn, or draw a new one."
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_LIKE_A_DATE = rf"(?i)^(\d{{1,4}}([-/:]\d{{1,4}}){{1,2}}|({_MONTHS})-?\d{{1,4}})$"
+_LONGEST_SHOWN_WHOLE = 1e11  # A spreadsheet saves longer numbers with as few as three digits.
+
+
+@dataclass(frozen=True)
+class Reviews:
+    """The answers to one question.
+
+    Attributes
+    ----------
+    table
+        In cohort order: `answer` (null unless reviewed), and for patients on the sheet their
+        `sampling_probability` and the `screen` under which they were drawn. Rows left blank
+        lower every probability in their part of the screen by the same factor.
+    screen_positives
+        How many the cohort had at the draw.
+    """
+
+    table: pl.DataFrame
+    screen_positives: int
+
+
+def window(first: pl.Expr, last: pl.Expr) -> pl.Expr:
+    """The days that a question covers, both included."""
+    return pl.format("{} to {}", first, last)
+
+
+def fixed_windows(cohort: Cohort, horizon: float) -> pl.Series:
+    """From the day after the index date to `horizon` days after it, or the end of observation."""
+    index = pl.col("index_date")
+    last = pl.min_horizontal(index + pl.duration(days=whole_days(horizon)), "observation_end")
+    return cohort.table.select(window(index + pl.duration(days=1), last)).to_series()
+
+
+def blank_sheet(
+    cohort: Cohort, questions: dict[str, pl.Series], screen: pl.Series, drawn: pl.DataFrame
+) -> pl.DataFrame:
+    """The chosen patients' rows. `questions` maps an answer's column to every patient's window."""
+    blank = pl.lit(None, pl.String)
+    asked = [
+        column
+        for answer, windows in questions.items()
+        for column in (windows.alias(WINDOWS[answer]), blank.alias(answer))
+    ]
+    return cohort.table.select(
+        _CHART.alias("chart"),
+        "patient_id",
+        *asked,
+        notes=blank,
+        sampling_probability=drawn["sampling_probability"].round_sig_figs(6),
+        screen=screen.cast(pl.Int8),
+        screen_positives=screen.sum(),
+        cohort_size=len(cohort),
+    ).filter(drawn["chosen"])
+
+
+def check_unused(path: Path) -> None:
+    """Refuse to write over anything but a sheet that no one has written in."""
+    if not path.exists():
+        return
+    ours = {folded(name) for name in ("chart", "patient_id", *WINDOWS.values(), *_DESIGN)}
+    try:
+        file = open_table(path, TableOptions())
+        find_column(file.columns, "chart")
+        entries = file.frame([name for name in file.columns if folded(name) not in ours])
+        unused = not any(column.cast(pl.String).str.len_bytes().sum() for column in entries)
+    except InputError:
+        unused = False
+    if not unused:
+        raise InputError(f"{path} holds answers or other work, which is kept. Choose another name.")
+
+
+def write_sheet(sheet: pl.DataFrame, path: str | Path) -> None:
+    """Write a sheet as CSV or Parquet, but never over one that has answers."""
+    check_unused(Path(path))
+    write_table(sheet, Path(path))
+
+
+def read_fixed_date_reviews(path: Path, cohort: Cohort, horizon: float) -> Reviews:
+    """The answers about status `horizon` days after the index date."""
+    return read_reviews(path, cohort, FIXED_ANSWER, fixed_windows(cohort, horizon))
+
+
+def read_reviews(path: Path, cohort: Cohort, question: str, windows: pl.Series) -> Reviews:
+    """The answers in one column, which must be about the `windows` that the study now has."""
+    if not path.exists():
+        raise InputError(f"There is no sheet {path}. Draw it with riskset review, and fill it in.")
+    sheet = _Sheet(path, question)
+    patients = cohort.table.select("patient_id", chart=_CHART, expected=windows)
+    rows = sheet.rows.join(patients, "chart", "left", maintain_order="left")
+    sheet.refuse(rows["patient_id"].is_null(), "The patient is not in the cohort", _REDRAW)
+    sheet.refuse(
+        rows["answer"].is_not_null() & (rows["window"] != rows["expected"]),
+        f"The answer is about another {WINDOWS[question]} than the study now has",
+        _REDRAW,
+    )
+    size, screen_positives = rows["cohort_size", "screen_positives"].min().row(0)
+    if len(cohort) > size:
+        raise InputError(
+            f"The cohort has grown from {size:,} to {len(cohort):,} patients since {path} was "
+            f"drawn, and the new ones had no chance of review. {_REDRAW}"
+        )
+    merged = rows.group_by("patient_id").agg(
+        pl.col("answer").max(), pl.col("sampling_probability", "screen").first()
+    )
+    answered = pl.col("answer").is_not_null().mean().over("screen")
+    merged = merged.with_columns(pl.col("sampling_probability") * answered.replace(0, None))
+    return Reviews(cohort.align(merged).drop("patient_id"), screen_positives)
+
+
+class _Sheet:
+    """A sheet's rows in file order, checked as far as they can be without the cohort."""
+
+    def __init__(self, path: Path, question: str) -> None:
+        self._path = path
+        self._file = open_table(path, TableOptions())
+        text = ["chart", WINDOWS[question], question]
+        self._require_columns([*text, *_DESIGN])
+        cells = read_table(path, text=text, columns=[*text, *_DESIGN])
+        cells.columns = ["chart", "window", "answer", *_DESIGN]
+        if cells.is_empty():
+            raise InputError(f"{path} has no rows. Draw the sheet again with riskset review.")
+        numbers = pl.col(_DESIGN).cast(pl.Float64, strict=False)
+        self.rows = cells.with_columns(numbers).cast(dict.fromkeys(_DESIGN[1:], pl.Int64))
+        probability = self.rows["sampling_probability"]
+        self.refuse(
+            self.rows.drop("answer").select(pl.any_horizontal(pl.all().is_null())).to_series()
+            | ~probability.is_between(0, 1, closed="right"),
+            f"One of chart, {WINDOWS[question]}, {', '.join(_DESIGN)} is empty or altered",
+            "Only drawn charts can be used, with those cells as riskset review wrote them.",
+        )
+        self._check_ids()
+        self._read_answers(question)
+
+    def refuse(self, faulty: pl.Series, problem: str, remedy: str) -> None:
+        if (faulty := faulty.fill_null(False)).any():
+            charts = self.rows["chart"].filter(faulty).drop_nulls().unique(maintain_order=True)
+            which = f": {listing(charts, 3)}" if len(charts) else ""
+            raise InputError(f"{problem}, in {file_rows(self._path, faulty)}{which}. {remedy}")
+
+    def _require_columns(self, names: Iterable[str]) -> None:
+        present = {folded(name) for name in self._file.columns}
+        if absent := [name for name in ("patient_id", *names) if folded(name) not in present]:
+            raise InputError(
+                f"{self._path} has no column {listing(absent)}. Use a sheet that riskset review "
+                "drew for a study with this section, and keep all of its columns."
+            )
+
+    def _check_ids(self) -> None:
+        """`patient_id` may differ from `chart` only as a spreadsheet would have changed it."""
+        names = [find_column(self._file.columns, name) for name in ("chart", "patient_id")]
+        raw = self._file.frame(names).select(pl.all().cast(pl.String).str.strip_chars())
+        shown = raw.filter(pl.nth(0) != "").to_series(1).str.strip_chars_start("'")
+        drawn = self.rows["chart"].str.strip_prefix("id ").str.strip_chars_start("'")
+        number = drawn.cast(pl.Float64, strict=False)
+        change = (shown.str.replace(",", ".").cast(pl.Float64, strict=False) - number).abs()
+        same_number = change <= 0.01 * number.abs() * (number.abs() >= _LONGEST_SHOWN_WHOLE)
+        like_a_date = drawn.str.contains(_LIKE_A_DATE)
+        self.refuse(
+            ~(drawn.eq_missing(shown) | same_number.fill_null(False) | like_a_date),
+            "patient_id is unknown, or belongs to another chart",
+            "Restore it, and sort whole rows, never single columns.",
+        )
+
+    def _read_answers(self, question: str) -> None:
+        written = self.rows["answer"]
+        answers = yes_no(written.alias(question), self._path)
+        self.refuse(
+            answers.is_null() & written.is_not_null(),
+            f"Column {question!r} holds no yes or no",
+            "Write yes or no (or 1 or 0), or leave the cell empty if the chart was not reviewed.",
+        )
+        self.rows = self.rows.with_columns(answer=answers.cast(pl.Int8))
+        answer = pl.col("answer")
+        self.refuse(
+            self.rows.select((answer.min() != answer.max()).over("chart")).to_series(),
+            f"One patient has both yes and no under {question!r}",
+            "Settle which is right.",
+        )
