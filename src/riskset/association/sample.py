@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from riskset.association.discrete import MAX_PERIODS
 from riskset.core.arrays import Bools, Floats, Ints, as_floats, as_groups, rows
 from riskset.core.errors import InputError, listing
 from riskset.core.frames import Frame, as_frame
-from riskset.prepare.design import MAX_DENSE_CELLS, Design
+from riskset.prepare.design import MAX_DENSE_CELLS, Design, Term
 from riskset.prepare.table import Table
 
 MAX_TERMS = 500
@@ -102,7 +102,8 @@ def read_sample(
         ["intercept"] if last is None else [f"intercept[period {k + 1}]" for k in range(last.max())]
     )
     table = Table.learn(frame.select(pl.selectors.by_name(names)), as_names(categories))
-    terms, columns = _standardise(table, Design.learn(table, missing), len(frame), intercepts)
+    design = _one_flag_per_gap(Design.learn(table, missing), table)
+    terms, columns = _standardise(table, design, len(frame), intercepts)
     chances = None
     if sampling_probability is not None and truth is not None:
         chances = _chances(frame[sampling_probability], truth)
@@ -156,6 +157,16 @@ def _groups(frame: pl.DataFrame, by: str | None) -> tuple[Ints, list[Any]]:
             f"the limit is {MAX_GROUPS}. Combine some."
         )
     return groups, labels
+
+
+def _one_flag_per_gap(design: Design, table: Table) -> Design:
+    """Measurements that are always missing together share the first one's flag."""
+    gaps: dict[bytes, Term] = {}
+
+    def is_new(term: Term) -> bool:
+        return gaps.setdefault(np.isnan(table.column(term.variable)).tobytes(), term) is term
+
+    return replace(design, terms=tuple(t for t in design.terms if t.kind != "missing" or is_new(t)))
 
 
 def _standardise(

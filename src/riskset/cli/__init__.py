@@ -5,11 +5,12 @@ from typing import Annotated
 import typer
 
 from riskset import __version__
+from riskset.cli.association import association
 from riskset.cli.demo import demo
 from riskset.cli.study import codes, cohort, run
 from riskset.cli.terminal import command
 
-COMMANDS = (demo, codes, cohort, run)
+COMMANDS = (demo, codes, cohort, run, association)
 
 app = typer.Typer(
     no_args_is_help=True,

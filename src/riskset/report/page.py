@@ -18,6 +18,7 @@ SECTIONS = {
     "curves": "Incidence",
     "exposure": "Exposure groups",
     "risk_factors": "Risk factors",
+    "association": "Corrected associations",
 }
 """The heading of each part of the results, in page order.
 

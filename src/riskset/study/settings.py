@@ -5,6 +5,7 @@ from pydantic import Field
 from riskset.cohort import CohortRules, FeatureRules, FollowUpRules, OutcomeRules
 from riskset.core.settings import Section
 from riskset.records import RecordsSettings
+from riskset.study.association import AssociationSettings
 from riskset.study.disclosure import Disclosure
 from riskset.study.exposure import ExposureSettings
 from riskset.study.risk_factors import RiskFactorSettings
@@ -28,4 +29,5 @@ class StudyFile(Section):
     features: FeatureRules = FeatureRules()
     risk_factors: RiskFactorSettings = RiskFactorSettings()
     exposure: ExposureSettings | None = None
+    association: AssociationSettings | None = None
     report: ReportSettings = ReportSettings()

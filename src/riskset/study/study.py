@@ -11,6 +11,7 @@ from riskset.cohort import Cohort, assign_exposure, build_cohort, build_features
 from riskset.core.errors import InputError
 from riskset.core.progress import step
 from riskset.records import Records, open_records
+from riskset.study.association import correct_associations
 from riskset.study.baseline import BaselineTable
 from riskset.study.curves import CodedIncidence
 from riskset.study.data import StudyData
@@ -91,6 +92,9 @@ class Study:
         if settings.exposure:
             parts["exposure"] = compare_groups(data, settings.exposure)
         parts["risk_factors"] = find_risk_factors(data, settings.risk_factors)
+        if settings.association:
+            adjust = settings.exposure.adjust if settings.exposure else None
+            parts["association"] = correct_associations(data, settings.association, adjust)
         title = settings.report.title or summary.title
         return Results(title, parts, settings.seed, settings.report.min_count, models)
 

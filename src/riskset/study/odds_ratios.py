@@ -1,0 +1,226 @@
+"""A corrected association as a report shows it: labelled, in round steps, with nothing small."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from riskset.association import Association, corrected_association
+from riskset.association.result import INTERVAL_NAMES
+from riskset.core.display import Printable
+from riskset.core.errors import RisksetWarning
+from riskset.core.progress import step
+from riskset.prepare.design import Design, Term
+from riskset.prepare.table import Table
+from riskset.study.association_window import Window
+from riskset.study.disclosure import Disclosure
+from riskset.study.hazards import _commonest_first, _round_step
+from riskset.study.results import Document
+
+_RATIOS = ("ratio", "ratio_lower", "ratio_upper")
+_METHODS = {
+    "pie": "Sensitivity and specificity were integrated over their prior (PIE; Huang et al. 2018).",
+    "fixed": "Sensitivity and specificity were taken as known.",
+    "joint": "Sensitivity and specificity were estimated with the odds ratios, with no prior.",
+    "bayes": "The posterior, with weak normal priors on the coefficients, was found by importance "
+    "sampling.",
+    "naive": "The recorded outcome was taken as true.",
+}
+# The exact messages of these quote shares from which small counts could follow.
+_WITHOUT_NUMBERS = {
+    "flagged_share": "The stated accuracy does not fit the share of patients who are flagged, which "
+    "must lie between 1 − specificity and sensitivity. Use values that hold in this population.",
+    "prior_tail": "The fit pulls sensitivity or specificity far from what was expected. Either the "
+    "expectation is wrong, or the logistic model is. Compare the fixed-accuracy fit.",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class OddsRatios(Printable):
+    """The exact `association`, and what a report needs to present it.
+
+    Attributes
+    ----------
+    terms
+        Each slope's `label`, and the rise `per` which its ratio is shown.
+    splits
+        For each flag or category: its terms, and patients by level (reference first) and outcome.
+    charts
+        Reviewed charts by flag (rows) and by true status, each with 1 first.
+    window
+        In a study, who was followed through the outcome's window.
+    """
+
+    association: Association
+    terms: pl.DataFrame
+    splits: list[tuple[list[str], Any]]
+    charts: Any = None
+    window: Window | None = None
+    cautions: tuple[str, ...] = ()
+
+    @classmethod
+    def fit(
+        cls,
+        table: pl.DataFrame,
+        outcome: str,
+        predictors: Sequence[str],
+        labels: Mapping[str, str],
+        **options: Any,
+    ) -> "OddsRatios":
+        """`options` go to `corrected_association`. Its warnings become the report's cautions."""
+        text = [name for name in predictors if table.schema.get(name) == pl.String]
+        Table.learn(table.select(pl.selectors.by_name(text)))  # Refuse numbers stored as text.
+        table = table.with_columns(_commonest_first(table[name]) for name in text)
+        with step("Correcting odds ratios"), warnings.catch_warnings():
+            warnings.simplefilter("ignore", RisksetWarning)
+            fit = corrected_association(table, outcome=outcome, predictors=predictors, **options)
+        unflagged = table[outcome].cast(pl.Int8).to_numpy() == 0
+        charts = None
+        if reviewed := options.get("reviewed"):
+            truth = table[reviewed].cast(pl.Float64).to_numpy()
+            charts = _by_outcome([truth == 1, truth == 0], unflagged).T
+        view = Table.learn(
+            table.select(pl.selectors.by_name(predictors)), options.get("categories", ())
+        )
+        terms, splits = _describe(view, labels, unflagged)
+        return cls(fit, terms.filter(pl.col("term").is_in(fit.slopes)), splits, charts)
+
+    def ratios(self) -> pl.DataFrame:
+        """Each method's odds ratios, for the step in each `label`."""
+        return self._per_step(self.association.comparison(), "method")
+
+    def shareable(self, disclosure: Disclosure) -> Document:
+        fit = self.association
+        counts = {
+            "patients": disclosure.count(fit.patients),
+            "flagged": disclosure.count(fit.flagged, of=fit.patients),
+            **(self.window.shareable(disclosure) if self.window else {}),
+        }
+        if disclosure.is_small(fit.flagged, fit.patients - fit.flagged):
+            return counts | {"method": fit.method, "fits": {}}
+        hidden = pl.col("term").is_in(self._small_terms(disclosure))
+        shown = self.ratios().filter(~hidden)
+        charts = None if self.charts is None else disclosure.table(self.charts)
+        exact = not any(None in row for row in charts or ())
+        doubts = [_WITHOUT_NUMBERS.get(doubt.kind, doubt.message) for doubt in fit.diagnostics]
+        return counts | {
+            "method": fit.method,
+            "fits": {
+                method: rows.drop("method")
+                for (method,), rows in shown.group_by("method", maintain_order=True)
+            },
+            "hidden_terms": self.terms.filter(hidden)["label"],
+            "charts": charts,
+            "accuracy": self._shared_accuracy(exact),
+            "over_accuracy": self._over_accuracy(shown["term"][0], exact) if len(shown) else None,
+            "cautions": list(dict.fromkeys([*self.cautions, *doubts])),
+            "methods": self._methods(),
+        }
+
+    def _per_step(self, fits: pl.DataFrame, *keys: str) -> pl.DataFrame:
+        labelled = fits.join(self.terms, "term", maintain_order="left")
+        return labelled.select(*keys, "term", "label", "per", pl.col(_RATIOS) ** pl.col("per"), "p")
+
+    def _small_terms(self, disclosure: Disclosure) -> list[str]:
+        """A naive ratio and its error give away the four counts behind them."""
+        small = []
+        for names, counts in self.splits:
+            reference, *levels = (None in row for row in disclosure.table(counts)[:-1])
+            small += [name for name, hide in zip(names, levels, strict=True) if hide or reference]
+        return small
+
+    def _shared_accuracy(self, exact: bool) -> list[Document]:
+        if not exact or self.association.method == "naive":
+            return []
+        numbers = pl.col("expected", "expected_sd", "fitted").round(4)
+        return self.association.accuracy.select(
+            pl.col("group").cast(pl.String), "measure", numbers
+        ).to_dicts()
+
+    def _over_accuracy(self, term: str, exact: bool) -> Document | None:
+        fit = self.association
+        if fit.method in ("naive", "joint"):
+            return None
+        group, grid = fit.accuracy["group"][0], {}
+        if not exact:  # The plausible range would tell the hidden counts of charts.
+            share = float(f"{fit.accuracy['flagged_share'][0]:.1g}")
+            grid = {
+                "sensitivity": [0.6, 0.8, 1],
+                "specificity": 1 - min(share, 0.5) * np.linspace(0, 0.5, 6),
+            }
+        fits = fit.over_accuracy(**grid, group=group).filter(term=term)
+        points = self._per_step(fits, "sensitivity", "specificity").drop_nulls("ratio")
+        return {
+            "term": term,
+            "group": None if group is None else str(group),
+            "points": points.select(pl.col("sensitivity", "specificity").round(4), "ratio"),
+        }
+
+    def _methods(self) -> str:
+        fit = self.association
+        sentences = [
+            "Odds ratios come from one logistic model of the true outcome.",
+            self.window
+            and "It covers the patients whose observation would have lasted through the window "
+            "whatever happened to them; a death without the outcome counts as not having it.",
+            _METHODS[fit.method],
+            fit.reviewed and "Reviewed charts entered the likelihood, by their sampling design.",
+            f"Its intervals are {INTERVAL_NAMES[fit.interval]} intervals; those of the simpler fits "
+            "beside it are Wald's.",
+        ]
+        return " ".join(filter(None, sentences))
+
+    def _display(self) -> tuple[str, pl.DataFrame | None]:
+        heading, _ = self.association._display()
+        lines = [heading, *(f"Warning: {caution}" for caution in self.cautions)]
+        if self.window:
+            left_out = self.window.left_out.items()
+            lines[:0] = [f"Left out of the odds ratios: {n:,}. {why}." for why, n in left_out if n]
+        ratios = self.ratios()
+        table = ratios.filter(method=self.association.method).select("label", *_RATIOS, "p")
+        for (method,), rows in ratios.group_by("method", maintain_order=True):
+            if method != self.association.method:
+                table = table.with_columns(rows["ratio"].alias(str(method)))
+        return "\n".join(lines), table
+
+
+def _describe(
+    view: Table, labels: Mapping[str, str], unflagged: Any
+) -> tuple[pl.DataFrame, list[tuple[list[str], Any]]]:
+    design = Design.learn(view, "indicator")
+    rows, splits = [], []
+
+    def same_split(pair: tuple[Term, Any]) -> tuple[int, bool]:
+        return pair[0].variable, pair[0].kind == "missing"
+
+    for (j, _), run in groupby(zip(design.terms, design.columns(view), strict=True), same_split):
+        terms, columns = zip(*run, strict=True)
+        variable = view.variables[j]
+        measured = (
+            terms[0].kind == "value"
+            and len(np.unique(columns[0])) > 2
+            and variable.kind == "number"
+        )
+        per = _round_step(columns[0]) if measured else 1.0
+        for term in terms:
+            name = labels.get(variable.name, variable.name)
+            if term.kind == "level":
+                name += f": {variable.levels[term.level]} against {variable.levels[0]}"
+            elif term.kind == "missing" or variable.kind == "number":
+                name += ": missing" if term.kind == "missing" else f", per {per:g}"
+            rows.append((term.name, name, per))
+        if not measured:
+            levels = [column == column.max() for column in columns]
+            counts = _by_outcome([~np.any(levels, axis=0), *levels], unflagged)
+            splits.append(([term.name for term in terms], counts))
+    schema = {"term": pl.String, "label": pl.String, "per": pl.Float64}
+    return pl.DataFrame(rows, schema, orient="row"), splits
+
+
+def _by_outcome(members: Sequence[Any], unflagged: Any) -> Any:
+    """For each set of patients, how many are flagged and how many are not."""
+    return np.array([np.bincount(unflagged[inside], minlength=2) for inside in members])
