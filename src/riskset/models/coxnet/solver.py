@@ -159,7 +159,8 @@ class Solver:
         ranked = (self._l1 > 0) & ~due
         claims = np.divide(np.abs(self._slope), self._l1, np.full(len(due), np.inf), where=ranked)
         usable = np.flatnonzero(self._usable)
-        count = min(3 * needed + 60, MAX_ACTIVE)
+        spare = 60 + min(2 * needed, self._columns.n_rows // 10)  # Few rows make rebuilding cheap.
+        count = min(needed + spare, MAX_ACTIVE)
         if count > 0.7 * len(usable) and len(usable) <= MAX_ACTIVE:
             count = len(usable)
         self._cover(usable[np.argsort(-claims[usable], kind="stable")[:count]])
@@ -174,7 +175,8 @@ class Solver:
     def _borrow(self, guide: "Solver") -> None:
         kept = np.flatnonzero(self._usable[guide._working])
         share = self.risk_sets.event_weights.sum() / guide.risk_sets.event_weights.sum()
-        self._work_on(guide._working[kept], guide._hessian[np.ix_(kept, kept)] * np.float32(share))
+        hessian = guide._hessian.take(kept, axis=0).take(kept, axis=1)
+        self._work_on(guide._working[kept], hessian * np.float32(share))
 
     def _work_on(self, which: Ints, hessian: Singles) -> None:
         self._working, self._hessian, self._wasted = which, hessian, 0.0
