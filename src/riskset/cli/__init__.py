@@ -7,10 +7,12 @@ import typer
 from riskset import __version__
 from riskset.cli.association import association
 from riskset.cli.demo import demo
+from riskset.cli.incidence import incidence
+from riskset.cli.review import review
 from riskset.cli.study import codes, cohort, run
 from riskset.cli.terminal import command
 
-COMMANDS = (demo, codes, cohort, run, association)
+COMMANDS = (demo, codes, cohort, review, run, incidence, association)
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -16,6 +16,7 @@ SECTIONS = {
     "baseline": "Patients at the index date",
     "data_quality": "Data quality",
     "curves": "Incidence",
+    "incidence": "Incidence corrected by chart review",
     "exposure": "Exposure groups",
     "risk_factors": "Risk factors",
     "association": "Corrected associations",

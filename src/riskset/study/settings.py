@@ -8,6 +8,7 @@ from riskset.records import RecordsSettings
 from riskset.study.association import AssociationSettings
 from riskset.study.disclosure import Disclosure
 from riskset.study.exposure import ExposureSettings
+from riskset.study.incidence import IncidenceSettings
 from riskset.study.risk_factors import RiskFactorSettings
 
 
@@ -29,5 +30,6 @@ class StudyFile(Section):
     features: FeatureRules = FeatureRules()
     risk_factors: RiskFactorSettings = RiskFactorSettings()
     exposure: ExposureSettings | None = None
+    incidence: IncidenceSettings | None = None
     association: AssociationSettings | None = None
     report: ReportSettings = ReportSettings()

@@ -17,7 +17,10 @@ from riskset.study.curves import CodedIncidence
 from riskset.study.data import StudyData
 from riskset.study.exposure import compare_groups
 from riskset.study.file import check_study, read_study_file
+from riskset.study.incidence import correct_incidence
 from riskset.study.results import Part, Results, StoredModel
+from riskset.study.review import draw_sheet
+from riskset.study.review_sheet import write_sheet
 from riskset.study.risk_factors import find_risk_factors
 from riskset.study.settings import StudyFile
 from riskset.study.summary import CohortSummary, DataQuality
@@ -72,6 +75,22 @@ class Study:
             self.records, cohort, features, rules.cohort, rules.outcome, group, rules.seed
         )
 
+    def review(
+        self,
+        charts: int,
+        out: str | Path | None = None,
+        *,
+        design: str | None = None,
+        screen_negatives: int | None = None,
+    ) -> pl.DataFrame:
+        """Draw charts as `riskset review` does, and write the sheet to `out` if that is given."""
+        incidence, association = self.settings.incidence, self.settings.association
+        horizon = association.horizon if association else None
+        sheet = draw_sheet(self.data, charts, incidence, horizon, design, screen_negatives)
+        if out is not None:
+            write_sheet(sheet, out)
+        return sheet
+
     def run(self) -> Results:
         """Carry out every analysis that the file asks for."""
         settings = self.settings
@@ -89,6 +108,8 @@ class Study:
                 "curves": CodedIncidence.of(data),
             }
         models: dict[str, StoredModel] = {}
+        if settings.incidence:
+            parts["incidence"] = correct_incidence(data, settings.incidence)
         if settings.exposure:
             parts["exposure"] = compare_groups(data, settings.exposure)
         parts["risk_factors"] = find_risk_factors(data, settings.risk_factors)

@@ -1,0 +1,194 @@
+"""`[incidence]`: correct the code-based curve by reviewed charts."""
+
+from pathlib import Path
+from typing import Literal
+
+import polars as pl
+
+from riskset.cohort import CodeSet, Cohort
+from riskset.core.arrays import Floats
+from riskset.core.errors import InputError, plural
+from riskset.core.progress import step
+from riskset.core.settings import Section, StudyPath
+from riskset.core.tables import file_rows, find_column, read_table
+from riskset.incidence import reviewed_incidence
+from riskset.prepare.design import Design
+from riskset.prepare.table import Table
+from riskset.study.data import StudyData
+from riskset.study.review_cohort import Clock, ReviewCohort
+from riskset.study.review_results import CorrectedIncidence, first_code_outcome, noting_cautions
+from riskset.study.review_sheet import ANSWER, Reviews, read_reviews
+
+_GROUP = "(group)"  # No feature can have this name.
+
+
+class IncidenceSettings(Section):
+    """`[incidence]`
+
+    Attributes
+    ----------
+    reviews
+        The filled-in sheet. It need not exist until the study is run.
+    screen
+        Codes that, beside the outcome's own, mark a patient who could be a case.
+    baseline
+        Features that may bear on both follow-up and onset.
+    scores
+        A table of `patient_id` and the user's own phenotype scores.
+    by
+        A feature, or "exposure", whose groups each get a curve.
+    """
+
+    reviews: StudyPath | None = None
+    screen: CodeSet | None = None
+    baseline: tuple[str, ...] | None = None
+    scores: StudyPath | None = None
+    by: str | None = None
+    clock: Clock = "index"
+    method: Literal["pooled", "scornet"] = "pooled"
+
+
+def correct_incidence(data: StudyData, settings: IncidenceSettings) -> CorrectedIncidence:
+    """Estimate the outcome's cumulative incidence from the sheet's answers."""
+    if settings.reviews is None:
+        raise InputError(
+            "[incidence] needs reviewed charts. Draw them with riskset review, fill in the sheet, "
+            'and name it there, as in reviews = "review.csv".'
+        )
+    check_entry(data, settings)
+    with step("Correcting incidence by chart review"), noting_cautions() as cautions:
+        patients = ReviewCohort.of(data, settings.screen, settings.clock)
+        reviews = read_reviews(settings.reviews, data.cohort, ANSWER, patients.table["window"])
+        _check_screen(patients.table["screen"], reviews, settings.reviews)
+        baseline, scores = baseline_terms(data, settings), _scores(settings.scores, data.cohort)
+        table = patients.table.hstack(reviews.table.drop("screen"))
+        table = table.with_columns(*_groups(data, settings.by), **baseline, **scores)
+        unscreened = table.filter(~pl.col("screen"))["answer"]
+        # A screen that is seen to miss cases can no longer rule anyone out.
+        leaks = bool(unscreened.sum())
+        curve = reviewed_incidence(
+            table,
+            follow_up="follow_up",
+            label="answer",
+            screen=None if leaks else "screen",
+            baseline=list(baseline),
+            surrogates=[*patients.surrogates, *scores, *(["screen"] if leaks else [])],
+            code_times=patients.code_times,
+            sampling_probability="sampling_probability",
+            by=settings.by and _GROUP,
+            method=settings.method,
+        )
+    coded = data.cohort.outcome
+    if settings.clock == "age":
+        coded = first_code_outcome(table["follow_up"], table[patients.code_times[:1]])
+    return CorrectedIncidence(
+        curve=curve,
+        case_follow_up=table.filter(answer=1)["follow_up"].to_numpy(),
+        coded=coded,
+        clock=settings.clock,
+        screen_negatives=(unscreened.count(), int(unscreened.sum())),
+        cautions=[*cautions, *_design_cautions(data, settings, patients)],
+        design=_describe(data, settings),
+    )
+
+
+def check_entry(data: StudyData, settings: IncidenceSettings) -> None:
+    """Refuse late entry: those who died or were coded before entering are missing from it."""
+    if settings.clock == "index" and (late := int((data.cohort.table["entry"] > 0).sum())):
+        raise InputError(
+            f"Incidence from chart reviews needs observation from the index date, but "
+            f'{plural(late, "patient")} entered later. Set a washout, such as "1d", under [cohort].'
+        )
+
+
+def baseline_terms(data: StudyData, settings: IncidenceSettings) -> dict[str, Floats]:
+    """The baseline features as complete numbers, in cohort order."""
+    columns = data.covariates(settings.baseline, "[incidence] baseline")
+    if settings.clock == "age":  # Time 0 is then birth, which comes before all other features.
+        if settings.baseline and any(column.kind != "static" for column in columns):
+            raise InputError(
+                '[incidence] baseline can hold only static columns, such as sex, if clock = "age".'
+            )
+        columns = [column for column in columns if column.kind == "static"]
+    return _completed(data.features.frame(columns), "baseline")
+
+
+def _completed(frame: pl.DataFrame, role: str) -> dict[str, Floats]:
+    """A missing value takes the mean, and raises a flag."""
+    if not frame.width:
+        return {}
+    table = Table.learn(frame)
+    design = Design.learn(table, "indicator")
+    names = (f"{role} {name}" for name in design.names)
+    return dict(zip(names, design.columns(table), strict=True))
+
+
+def _scores(path: Path | None, cohort: Cohort) -> dict[str, Floats]:
+    if path is None:
+        return {}
+    scores = read_table(path, ids=["patient_id"])
+    scores = scores.rename({find_column(scores.columns, "patient_id", str(path)): "patient_id"})
+    ids = scores["patient_id"]
+    if (faulty := ids.is_null() | ids.is_duplicated()).any():
+        raise InputError(
+            f"patient_id is empty or repeated in {file_rows(path, faulty)}. "
+            "Give each patient one row."
+        )
+    scores = cohort.align(scores).drop("patient_id")
+    if not any(column.count() for column in scores):
+        raise InputError(f"{path} has no score for any patient in the cohort. Check its ids.")
+    return _completed(scores, "score")
+
+
+def _groups(data: StudyData, by: str | None) -> list[pl.Series]:
+    if by is None:
+        return []
+    if by == "exposure" and data.group is not None:
+        return [data.group.alias(_GROUP)]
+    column = data.features.frame(data.covariates([by], "[incidence] by")).to_series()
+    if column.has_nulls() or column.n_unique() > 10:
+        raise InputError(f"[incidence] by needs a few groups that hold everyone; {by!r} is not so.")
+    if not column.dtype.is_numeric():
+        return [column.alias(_GROUP)]
+    return [(f"{by} = " + column.cast(pl.String)).alias(_GROUP)]
+
+
+def _check_screen(screen: pl.Series, reviews: Reviews, path: Path) -> None:
+    changed = (reviews.table["screen"] != screen.cast(pl.Int64)).any()
+    if changed or screen.sum() > reviews.screen_positives:
+        raise InputError(
+            f"The screen has changed since {path} was drawn, so its charts no longer stand for the "
+            "screen-positives. Restore the codes of the outcome and screen, or draw a new sheet."
+        )
+
+
+def _design_cautions(
+    data: StudyData, settings: IncidenceSettings, patients: ReviewCohort
+) -> list[str]:
+    cautions = []
+    if patients.drawn_follow_up:
+        cautions.append(
+            "The records do not say how long some of the dead would have been observed. That was "
+            "drawn at random from the follow-up of patients still observed on the day of death."
+        )
+    if data.cohort.follow_up.until == "last_visit":
+        cautions.append(
+            "Follow-up ends at the last visit. If the outcome keeps patients in care for longer, "
+            "the corrected curve is too low early and too high late."
+        )
+    if settings.clock == "age":
+        cautions.append(
+            "The curve describes patients who lived to enter the cohort, and assumes that earlier "
+            "and later generations have the same incidence by age."
+        )
+    return cautions
+
+
+def _describe(data: StudyData, settings: IncidenceSettings) -> str:
+    wider = f", or of {settings.screen.describe()}" if settings.screen else ""
+    return (
+        f"Charts were drawn from patients with a record of the outcome{wider}. Status was imputed "
+        f"from first codes, counts of codes and visits{', phenotype scores' * bool(settings.scores)} "
+        "and baseline features. Patients who died were given the follow-up that they would have "
+        "had, so that death competes with the outcome."
+    )

@@ -1,0 +1,187 @@
+"""The corrected incidence curve as a part of the results, and what may be shared of it."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from riskset.core.arrays import Floats
+from riskset.core.display import Printable
+from riskset.core.errors import RisksetWarning
+from riskset.core.outcome import Outcome, causes_of, outcome
+from riskset.core.settings import DAYS_PER_YEAR
+from riskset.incidence import ReviewedIncidence
+from riskset.study.curves import CodedIncidence, shared_curve
+from riskset.study.disclosure import Disclosure
+from riskset.study.results import Document
+
+_METHODS = {
+    "pooled": "a pooled imputation model with a local correction, a refinement of SCORNET",
+    "scornet": "SCORNET (Ahuja et al. 2021)",
+    "ipcw": "a kernel mean of the labels, weighted by the inverse density of follow-up",
+    "weibull": "a Weibull model for current status",
+    "cox": "a Cox model for current status",
+}
+_CODED = "From first codes"
+_MOST_TICKS = 8
+
+
+@dataclass(frozen=True, repr=False)
+class CorrectedIncidence(Printable):
+    """Incidence from chart reviews, beside that from codes.
+
+    Attributes
+    ----------
+    curve
+        The exact estimate; in days for a study.
+    case_follow_up
+        The follow-up of each reviewed case.
+    coded
+        The outcome that first codes give, on the same clock.
+    clock
+        "index" or "age" for a study; None for a table, whose unit of time is not known.
+    screen_negatives
+        How many were reviewed, and how many of those were cases; None if there is no screen.
+    """
+
+    curve: ReviewedIncidence
+    case_follow_up: Floats
+    coded: Outcome | None
+    clock: str | None = None
+    screen_negatives: tuple[int, int] | None = None
+    cautions: list[str] = field(default_factory=list)
+    design: str = ""
+
+    def shareable(self, disclosure: Disclosure) -> Document:
+        unit, per = self._unit()
+        times = self.curve.table["time"].to_numpy()
+        spacing = _round_spacing(times.max() / per) * per
+        rounded = [np.arange(0, times.max() * 1.0001, spacing / parts) for parts in (1, 2, 10)]
+        within = [own[(own >= times.min()) & (own <= times.max())] for own in rounded]
+        if len(np.unique(times)) <= _MOST_TICKS:  # These were asked for one by one.
+            within = [np.unique(times)]
+        grid = disclosure.grid(within, [self.case_follow_up])
+        groups = self._shared_groups(grid, disclosure)
+        ticks = np.intersect1d(within[0], grid)
+        slack = 0.99 if per > 1 else 1e-8 * spacing  # Records count a year in whole days.
+        comparable = len(groups) > 1 and all(len(group["points"]) for group in groups)
+        return {
+            "method": self.curve.method,
+            "axis": {"label": unit, "per": per, "ticks": ticks, "slack": slack},
+            "groups": groups,
+            "differences": _at(self.curve.differences(), ticks) if comparable else [],
+            "coded": self._shared_coded(rounded, disclosure),
+            "screen_negatives": self._shared_screen_negatives(disclosure),
+            "cautions": self.cautions,
+            "methods": "Reviewers said only whether the outcome had happened by the end of "
+            f"follow-up. Its cumulative incidence was estimated by {_METHODS[self.curve.method]}. "
+            f"{self.design}".strip(),
+        }
+
+    def _unit(self) -> tuple[str, float]:
+        """The axis's label, and how many of the curve's units one of its own is."""
+        if self.clock is None:
+            return "Time", 1.0
+        in_years = (self.curve.table["time"] > 2 * DAYS_PER_YEAR).any()
+        unit, per = ("years", DAYS_PER_YEAR) if in_years else ("days", 1.0)
+        label = f"Age in {unit}" if self.clock == "age" else f"{unit} since the index date"
+        return label.capitalize(), per
+
+    def _shared_groups(self, grid: Floats, disclosure: Disclosure) -> list[Document]:
+        sample = self.curve.sample
+        groups: list[Document] = [{"name": name} for name in self.curve.groups or [None]]
+        # Each count is part of the one before. It is hidden in all groups or in none.
+        shown = sample["patients"] * 2
+        for name in "patients", "screened", "reviewed", "cases":
+            counts = sample[name]
+            hide = disclosure.is_small(*counts, *(shown - counts), self._beyond_coded(name))
+            shown = shown if hide else counts
+            for group, count in zip(groups, counts, strict=True):
+                group[name] = None if hide else count
+        curves = self.curve.table.hstack(self.curve.diagnostics[:, -2:])
+        parts = curves.partition_by("group", include_key=False) if self.curve.groups else [curves]
+        for group, curve, cases in zip(groups, parts, sample["cases"], strict=True):
+            points = _at(curve.drop("effective_labels", "largest_weight"), grid)
+            group["points"] = [] if disclosure.is_small(cases) else points
+            group["effective_labels"] = curve["effective_labels"].round(1).min()
+            group["largest_weight"] = curve["largest_weight"].round(3).max()
+        return groups
+
+    def _beyond_coded(self, name: str) -> int:
+        """How far a count is from the number of coded events, which a study shows elsewhere."""
+        if name != "screened" or self.coded is None:
+            return 0
+        return abs(int(self.curve.sample[name].sum()) - int((self.coded["event"] == 1).sum()))
+
+    def _shared_coded(
+        self, rounded: list[Floats], disclosure: Disclosure
+    ) -> pl.DataFrame | list[Document]:
+        y = self.coded
+        if y is None:
+            return []
+        if self.clock == "index":  # The very points shown elsewhere, or the two would tell more.
+            causes = {cause: str(cause) for cause in sorted({1, *causes_of(y)})}
+            curves = CodedIncidence(y, causes).shareable(disclosure)["curves"]
+            return next((curve["points"] for curve in curves if curve["name"] == "1"), [])
+        grid = disclosure.grid(rounded, [y["time"][y["event"] == 1]])
+        return shared_curve(_CODED, y, 1, grid, disclosure)["points"]
+
+    def _shared_screen_negatives(self, disclosure: Disclosure) -> Document | None:
+        if self.screen_negatives is None:
+            return None
+        reviewed, cases = self.screen_negatives
+        return {"reviewed": disclosure.count(reviewed), "cases": disclosure.count(cases, reviewed)}
+
+    def _display(self) -> tuple[str, pl.DataFrame | None]:
+        heading, table = self.curve._display()
+        if self.clock is not None:
+            unit, per = self._unit()
+            heading += f"\nTime: {unit.lower()}"
+            table = table.with_columns(pl.col("time") / per)
+        if self.screen_negatives and not self.screen_negatives[0]:
+            heading += (
+                "\nNo screen-negative was reviewed: cases that the screen missed are left out"
+            )
+        return heading, table
+
+
+@contextmanager
+def noting_cautions() -> Iterator[list[str]]:
+    """Warnings from the block still reach the user, and are listed for the report too."""
+    cautions: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RisksetWarning)
+        yield cautions
+    for warning in caught:
+        warnings.warn(warning.message, stacklevel=3)
+        if warning.category is RisksetWarning:
+            cautions.append(str(warning.message))
+
+
+def first_code_outcome(follow_up: pl.Series, code_times: pl.DataFrame) -> Outcome:
+    """The outcome that takes the earliest code within follow-up for the onset."""
+    first = code_times.cast(pl.Float64).min_horizontal().clip(0)
+    coded = (first <= follow_up).fill_null(False)
+    return outcome(first.zip_with(coded, follow_up.cast(pl.Float64)), coded)
+
+
+def _round_spacing(span: float) -> float:
+    """1, 2 or 5 times a power of ten, giving a handful of ticks."""
+    power = 10 ** np.floor(np.log10((span or 1) / _MOST_TICKS))
+    return next(power * n for n in (1, 2, 5, 10) if power * n * (_MOST_TICKS + 1) > span)
+
+
+def _at(curves: pl.DataFrame, times: Floats) -> pl.DataFrame:
+    """Curves on a fine grid, read off at other times within it."""
+    if "group" in curves.columns:
+        return pl.concat(
+            _at(curve.drop("group"), times).select(
+                pl.lit(curve["group"][0]).alias("group"), pl.all()
+            )
+            for curve in curves.partition_by("group")
+        )
+    curves = curves.sort("time")
+    return pl.DataFrame({own.name: np.interp(times, curves["time"], own) for own in curves})
