@@ -78,6 +78,12 @@ def test_readmission_runs_from_the_discharge_that_is_first_in_time():
     assert labels(cohort, "index_date", "time", "event") == {"a": (on(7), 18, 1)}
 
 
+def test_an_outcome_on_the_index_date_that_excludes_nobody_is_still_counted():
+    cohort = cohort_of(records_of([("a", 0, "IN"), ("a", 0, "OUT")]), None, {"prevalent": "keep"})
+    assert labels(cohort) == {"a": (1000, 0)}
+    assert cohort.counts["Outcome on the index date, not counted"] == 1
+
+
 def test_the_confirming_record_is_the_index_so_no_time_is_immortal():
     days = {"twice": [0, 30], "same day": [0, 0], "too late": [0, 31], "later pair": [0, 50, 60]}
     events = [(patient, day, "IN") for patient in days for day in days[patient]]
@@ -135,7 +141,7 @@ def test_a_period_begins_at_the_first_visit_only_on_request(rules, expected):
 
 def test_grace_observes_the_dead_and_the_living_alike():
     events = [(p, day, code) for p in "abc" for day, code in [(0, "IN"), (100, "VISIT")]]
-    records = records_of(events, deaths={"b": 130, "c": 131})
+    records = records_of([*events, ("c", 140, "VISIT")], deaths={"b": 130, "c": 131})
     unequal = cohort_of(records, None, DEATH, {"until": "last_visit"})
     alike = cohort_of(records, None, DEATH, {"until": "last_visit", "grace": "30d"})
     assert labels(unequal) == {"a": (100, 0), "b": (130, 1), "c": (131, 1)}
@@ -151,6 +157,13 @@ def test_nobody_qualifying_gives_an_empty_table_and_its_attrition():
     assert excluded(cohort) == {"No index code": 1, "Younger than 100": 1}
     with pytest.raises(InputError, match="Younger than 100"):
         _ = cohort.outcome
+
+
+def test_nobody_having_a_confirmed_index_is_no_error():
+    records = records_of([("a", 0, "IN"), ("b", 5, "OUT")])
+    cohort = cohort_of(records, {"confirm_within": "1y"}, None, {"gap": "1y"})
+    assert excluded(cohort) == {"No confirmed index code": 2}
+    assert not any(cohort.counts.values())
 
 
 def test_an_exclusion_that_matches_no_record_is_pointed_out():

@@ -151,6 +151,7 @@ def test_a_spoilt_code_list_is_refused(tmp_path, text, message):
         (OutcomeRules, {"event": "death", "lookback": "1y"}, "only to coded"),
         (OutcomeRules, {"event": ["X"], "competing": {"death": ["Y"]}}, "different names"),
         (FollowUpRules, {"grace": "1y"}, "last_visit"),
+        (FeatureRules, {"windows": "99999y"}, "less than or equal"),
         (FeatureRules, {"named": {"age": ["X"]}}, "already a column"),
         (ExposureRules, {"groups": {"a": ["X"]}}, "two groups"),
         (ExposureRules, {"groups": {"a": ["X"], "b": ["Y"]}, "reference": "B"}, "mean 'b'"),
@@ -172,7 +173,7 @@ def test_rules_that_make_no_sense_are_refused(section, given, message):
         (OutcomeRules(event="death"), "The outcome was death."),
         (
             OutcomeRules(event=[{"codes": ["A", "B"]}, {"codes": ["EGFR"], "below": 30}]),
-            "first record of A or B, or EGFR with a value below 30. Competing with it: death.",
+            "first record of A or B, or EGFR with a value below 30. It competed with death.",
         ),
         (
             FollowUpRules(until="last_visit", grace="1m"),

@@ -178,7 +178,8 @@ def _last_day(first, index, entry, days, death, observed, follow_up):
     if observed is not None and until != "data_end":
         ends.append(next(day for day in range(entry, 9 * DAYS) if day + 1 not in observed))
     if until == "last_visit" and ("grace" in follow_up or death is None):
-        ends.append(max(days["VISIT"], default=-DAYS) + _length(follow_up, "grace", 0))
+        in_life = [day for day in days["VISIT"] if death is None or day <= death]
+        ends.append(max(in_life, default=-DAYS) + _length(follow_up, "grace", 0))
     end = min(day for day in ends if day is not None)
     if gap := _length(follow_up, "gap"):
         seen = entry

@@ -1,6 +1,5 @@
 """From records and rules to a cohort, in one query."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import ibis
@@ -26,7 +25,14 @@ from riskset.records.records import Records
 _INDEX = pl.col("index_date")
 _COLUMNS = (
     *("patient_id", "index_date", "entry", "time", "event", "reason"),
-    *("birth_date", "death_date", "first_visit", "observation_end", "potential_end"),
+    *(
+        "birth_date",
+        "death_date",
+        "first_visit",
+        "prior_outcome",
+        "observation_end",
+        "potential_end",
+    ),
 )
 
 
@@ -50,6 +56,7 @@ def build_cohort(
     followed = eligible.without(_never_at_risk(records, cohort, outcome))
     table_of_ends = endings(followed.table, outcome).with_columns(
         entry=(pl.col("entry_date") - _INDEX).dt.total_days(),
+        prior_outcome=pl.col("prior_1") if outcome.event else pl.lit(None, pl.Date),
         potential_end=potential_end(followed.table, follow_up),
     )
     return Cohort(
@@ -153,15 +160,21 @@ def _check_matches(
     stop: CodeSet | None,
 ) -> None:
     """Look in the whole of the records for any code set that these patients lack."""
-    roles = [f"{name!r}" for name in (*cohort.require, *cohort.exclude)]
-    roles += ["the outcome" if code == 1 else repr(outcome.causes[code]) for code in outcome.coded]
-    sets: Mapping[str, CodeSet | None] = _baseline_sets(cohort, outcome) | {"stop": stop}
-    for (column, codes), role in zip(sets.items(), [*roles, "the stop code"], strict=True):
-        if codes is None or found[column].count() or found[column.replace("prior", "next")].count():
-            continue
-        if column == "prior_1":
-            require_match(records, codes, role)
-        elif message := explain_no_match(records, codes, role):
+    others: list[tuple[str, CodeSet, pl.Series]] = [
+        (repr(name), codes, found[f"{kind}_{i}"])
+        for kind, sets in (("required", cohort.require), ("excluded", cohort.exclude))
+        for i, (name, codes) in enumerate(sets.items())
+    ]
+    for code, codes in outcome.coded.items():
+        dates = found[f"prior_{code}"].fill_null(found[f"next_{code}"])
+        if code > 1:
+            others.append((repr(outcome.causes[code]), codes, dates))
+        elif not dates.count():
+            require_match(records, codes, "the outcome")
+    if stop:
+        others.append(("the stop code", stop, found["stop"]))
+    for role, codes, dates in others:
+        if not dates.count() and (message := explain_no_match(records, codes, role)):
             warn(message)
 
 

@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from riskset.core.errors import InputError, listing, plural
-from riskset.core.settings import Duration, Section, StudyPath, describe_duration
+from riskset.core.settings import Section, StudyPath
 from riskset.core.table_files import folded
 from riskset.core.tables import file_rows, read_table
 
@@ -99,24 +99,6 @@ class CodeSet(Section):
         if given := [f"{side} {limit:g}" for side, limit in limits.items() if limit is not None]:
             words += f" with a value {' and '.join(given)}"
         return words
-
-
-class History(CodeSet):
-    """A code set that is looked for on the index date and in the `lookback` before it."""
-
-    lookback: Duration | None = None
-
-    def describe(self) -> str:
-        return f"{super().describe()} {describe_lookback(self.lookback)}"
-
-
-def describe_lookback(lookback: float | None) -> str:
-    """A window that ends on the index date, in words."""
-    if lookback is None:
-        return "on or before the index date"
-    if lookback < 1:
-        return "on the index date"
-    return f"on the index date or up to {describe_duration(lookback)} before it"
 
 
 def _name(codes: tuple[str, ...], limit: int = 8) -> str:

@@ -4,9 +4,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from riskset.cohort.codesets import CodeSet, History, Text, describe_lookback
+from riskset.cohort.codesets import CodeSet, Text
+from riskset.cohort.rules import History, Length, describe_lookback
 from riskset.core.errors import InputError, listing
-from riskset.core.settings import Duration, Section
+from riskset.core.settings import Section
 
 
 def _as_windows(windows: Any) -> Any:
@@ -48,7 +49,7 @@ class FeatureRules(Section):
     per_source: Annotated[int, Field(ge=0)] | Literal["all"] = 100
     min_patients: Annotated[int, Field(ge=1)] = 5
     windows: Annotated[
-        tuple[Duration | None, ...], BeforeValidator(_as_windows), Field(min_length=1)
+        tuple[Length | None, ...], BeforeValidator(_as_windows), Field(min_length=1)
     ] = (None,)
     omit: CodeSet | None = None
 
@@ -91,7 +92,7 @@ class FeatureColumn(Section):
     source: str | None = None
     system: str | None = None
     code: str | None = None
-    lookback: Duration | None = None
+    lookback: Length | None = None
 
     @property
     def expert(self) -> bool:

@@ -48,6 +48,8 @@ def with_censoring(records: Records, rules: FollowUpRules, table: ibis.Table) ->
 
     `table` brings `stop` with it, since that is found in the same scan as the outcome.
     """
+    if rules.until == "last_visit":
+        table = attach(table, _last_visits(records, table))
     ends = {}
     if rules.max:
         ends["maximum"] = shifted(table.index_date, rules.max)
@@ -104,6 +106,13 @@ def potential_end(table: pl.DataFrame, rules: FollowUpRules) -> pl.Expr:
         known &= pl.col("period") > death
     had_they_lived = pl.when(known).then(pl.min_horizontal(pl.lit(None, pl.Date), *fixed))
     return pl.when(death == end).then(had_they_lived).otherwise(end)
+
+
+def _last_visits(records: Records, patients: ibis.Table) -> ibis.Table:
+    """A contact dated after death, such as its certification, is no sign of observation."""
+    visits = records.visits.join(patients.select("patient_id", "death_date"), "patient_id")
+    in_life = visits.filter(_.death_date.isnull() | (_.date <= _.death_date))
+    return in_life.group_by("patient_id").agg(last_visit=_.date.max())
 
 
 def _silences(records: Records, patients: ibis.Table, gap: float) -> ibis.Table:

@@ -28,11 +28,11 @@ def index_dates(records: Records, rules: CohortRules) -> ibis.Table:
 
 
 def with_observation(records: Records, rules: CohortRules, indexed: ibis.Table) -> ibis.Table:
-    """Add `first_visit`, `last_visit`, `period_start`, `period_end` and `entry_date`.
+    """Add `first_visit`, `period_start`, `period_end` and `entry_date`.
 
     The period is the one that holds the index date, or else the next, which is entered late.
     """
-    table = attach(indexed, _visit_span(records))
+    table = attach(indexed, _first_visits(records))
     if records.periods is None:
         table = table.mutate(period_start=_.first_visit, period_end=ibis.null("date"))
     else:
@@ -84,7 +84,7 @@ def _wait_until_eligible(records: Records, rules: CohortRules, indexed: ibis.Tab
     if records.periods is not None:
         periods = _periods(records, rules)
     elif rules.washout or rules.late_entry:
-        periods = _visit_span(records).select(
+        periods = _first_visits(records).select(
             "patient_id", start="first_visit", end=ibis.null("date")
         )
     else:
@@ -97,10 +97,8 @@ def _wait_until_eligible(records: Records, rules: CohortRules, indexed: ibis.Tab
     return table.mutate(index_date=_.eligible.coalesce(_.index_date)).drop("eligible")
 
 
-def _visit_span(records: Records) -> ibis.Table:
-    return records.visits.group_by("patient_id").agg(
-        first_visit=_.date.min(), last_visit=_.date.max()
-    )
+def _first_visits(records: Records) -> ibis.Table:
+    return records.visits.group_by("patient_id").agg(first_visit=_.date.min())
 
 
 def _periods(records: Records, rules: CohortRules) -> ibis.Table:
@@ -108,7 +106,7 @@ def _periods(records: Records, rules: CohortRules) -> ibis.Table:
     assert records.periods is not None
     if not rules.late_entry:
         return _merged(records.periods)
-    table = attach(records.periods, _visit_span(records))
+    table = attach(records.periods, _first_visits(records))
     table = table.mutate(start=ibis.greatest(table.start, table.first_visit))
     return _merged(table.filter(table.start <= table.end))
 

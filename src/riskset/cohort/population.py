@@ -7,6 +7,7 @@ from typing import Self
 import ibis
 import polars as pl
 
+from riskset.cohort.follow_up import CENSORING
 from riskset.cohort.rules import FollowUpRules
 from riskset.core.display import Printable
 from riskset.core.errors import InputError, plural
@@ -41,8 +42,9 @@ class Population(Printable):
         steps = []
         for reason, condition in exclusions.items():
             failed = self.table.select(condition).to_series()
-            before, kept = kept.sum(), kept & ~failed.fill_null(False)
-            steps.append((reason, before - kept.sum(), kept.sum()))
+            leaving = kept & failed.fill_null(False)
+            kept &= ~leaving
+            steps.append((reason, leaving.sum(), kept.sum()))
         counted = pl.DataFrame(steps, self.attrition.schema, orient="row")
         return replace(
             self, table=self.table.filter(kept), attrition=pl.concat([self.attrition, counted])
@@ -73,6 +75,7 @@ class Cohort(Population):
         `patient_id`, `index_date`; `entry` and `time` in days from it; `event` (0 censored,
         1 the outcome, 2 death, 3 and up named competing events); the `reason` that follow-up
         ended; `birth_date`, `death_date` (which may lie beyond observation), `first_visit`;
+        `prior_outcome`, its last date up to the index, in patients who were kept despite one;
         `observation_end`, the date of death or censoring whatever events came first; and
         `potential_end`, that date had the patient not died, or null if that is unknown.
     causes
@@ -100,12 +103,14 @@ class Cohort(Population):
     def counts(self) -> dict[str, int]:
         """Patients whom a reader of the results should know about, by a phrase for each."""
         late, first_visit = pl.col("entry") > 0, pl.col("first_visit")
-        censored = pl.col("event") == 0
+        censored = (pl.col("event") == 0) & (pl.col("reason") != CENSORING["maximum"])
         flags = {
             "Entered late, after the index date": late,
             "Index date before the first visit": ~late & (pl.col("index_date") < first_visit),
             "No visit on record": first_visit.is_null(),
             "Index date before the birth date": pl.col("index_date") < pl.col("birth_date"),
+            "Outcome on the index date, not counted": pl.col("prior_outcome")
+            == pl.col("index_date"),
             "Censored, with a later death on record": censored & pl.col("death_date").is_not_null(),
         }
         return self.table.select(**flags).sum().row(0, named=True)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, field_serializer, field_validator, model_validator
 
-from riskset.cohort.codesets import CodeSet, History, Text, describe_lookback
+from riskset.cohort.codesets import CodeSet, Text
 from riskset.core.errors import InputError
 from riskset.core.settings import Duration, Section, describe_duration
 
@@ -14,13 +14,32 @@ Until: TypeAlias = Literal["data_end", "observation_end", "last_visit"]
 
 MAX_YEARS = 150
 
-Span: TypeAlias = Annotated[Duration, Field(ge=1, le=MAX_YEARS * 366)]
+Length: TypeAlias = Annotated[Duration, Field(le=MAX_YEARS * 366)]
+Span: TypeAlias = Annotated[Length, Field(ge=1)]
 Age: TypeAlias = Annotated[int, Field(ge=0, le=MAX_YEARS)]
 
 
 def whole_days(duration: float) -> int:
     """A duration as records count it, rounded down: a year is 365 days and four are 1,461."""
     return math.floor(round(duration, 4))
+
+
+class History(CodeSet):
+    """A code set that is looked for on the index date and in the `lookback` before it."""
+
+    lookback: Length | None = None
+
+    def describe(self) -> str:
+        return f"{super().describe()} {describe_lookback(self.lookback)}"
+
+
+def describe_lookback(lookback: float | None) -> str:
+    """A window that ends on the index date, in words."""
+    if lookback is None:
+        return "on or before the index date"
+    if lookback < 1:
+        return "on the index date"
+    return f"on the index date or up to {describe_duration(lookback)} before it"
 
 
 def _named(default: str) -> BeforeValidator:
@@ -44,7 +63,7 @@ class CohortRules(Section):
     latest_index: date | None = None
     min_age: Age | None = None
     max_age: Age | None = None
-    washout: Annotated[Duration, Field(le=MAX_YEARS * 366)] | None = None
+    washout: Length | None = None
     late_entry: Literal["first_visit"] | None = None
     require: Annotated[dict[Text, History], _named("a required code")] = Field(default_factory=dict)
     exclude: Annotated[dict[Text, History], _named("an exclusion code")] = Field(
@@ -99,7 +118,7 @@ class OutcomeRules(Section):
         default_factory=dict
     )
     prevalent: Literal["exclude", "keep"] = "exclude"
-    lookback: Duration | None = None
+    lookback: Length | None = None
 
     @field_validator("event", mode="before")
     @classmethod
@@ -146,12 +165,12 @@ class OutcomeRules(Section):
         event = "death" if self.event is None else f"the first record of {self.event.describe()}"
         event += ", or death" if self.or_death else ""
         rivals = [f"{name} ({codes.describe()})" for name, codes in self.competing.items()]
-        record = "such a record" if self.event and not rivals else "a record of any of these"
+        prior = " or ".join(["the outcome"] * bool(self.event) + list(self.competing))
         fate = "were excluded" if self.prevalent == "exclude" else "were kept"
         return _sentences(
             f"The outcome was {f'{self.name}: ' if self.name else ''}{event}",
-            _clause("Competing with it:", [self.death_code == 2 and "death", *rivals]),
-            self.coded and f"Patients with {record} {describe_lookback(self.lookback)} {fate}",
+            _clause("It competed with", [self.death_code == 2 and "death", *rivals]),
+            self.coded and f"Patients who had {prior} {describe_lookback(self.lookback)} {fate}",
         )
 
 
@@ -160,7 +179,7 @@ class FollowUpRules(Section):
 
     until: Until | None = None
     end: date | None = None
-    grace: Annotated[Duration, Field(le=MAX_YEARS * 366)] | None = None
+    grace: Length | None = None
     gap: Span | None = None
     gap_censors_at: Literal["gap_end", "last_visit"] = "gap_end"
     stop: CodeSet | None = None

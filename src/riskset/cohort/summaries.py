@@ -8,9 +8,10 @@ import polars as pl
 from ibis import _
 from ibis.expr.types import BooleanValue
 
-from riskset.cohort.codesets import CodeSet, History
+from riskset.cohort.codesets import CodeSet
 from riskset.cohort.population import Cohort, Population
 from riskset.cohort.queries import fetch, latest_values, matches, shifted, tagged, within
+from riskset.cohort.rules import History
 from riskset.core.errors import InputError
 from riskset.records.records import Records
 
