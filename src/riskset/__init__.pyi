@@ -38,3 +38,4 @@ from .metrics import time_dependent_auc as time_dependent_auc
 from .metrics import uno_concordance as uno_concordance
 from .models.cox import ImputedCox as ImputedCox
 from .models.cox import pool as pool
+from .models.pipeline import SurvivalPipeline as SurvivalPipeline

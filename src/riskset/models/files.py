@@ -10,13 +10,11 @@ import polars as pl
 import safetensors
 import safetensors.numpy
 from sklearn.exceptions import NotFittedError
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from riskset import __version__
 from riskset.core.errors import InputError
 from riskset.core.files import replacing
-from riskset.models.pipeline import SurvivalPipeline
 from riskset.models.state import Arrays, decode, encode
 
 FORMAT_VERSION = 1
@@ -70,9 +68,7 @@ def load_with_recipe(path: str | Path) -> tuple[Any, dict[str, Any] | None]:
         content = json.loads(header["description"])
         model = decode(content["model"], arrays)
         check_is_fitted(model)
-        return SurvivalPipeline(model.steps) if type(model) is Pipeline else model, content[
-            "recipe"
-        ]
+        return model, content["recipe"]
     except _DAMAGE as error:
         raise InputError(
             f"{path} was altered or damaged ({error}). Copy it again, or fit the model anew."

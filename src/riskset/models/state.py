@@ -1,27 +1,53 @@
 """A fitted model as JSON and arrays, and back, without running any code from the data."""
 
 import dataclasses
-import importlib
 import math
+import pkgutil
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from sklearn.pipeline import Pipeline
 
 from riskset.core.errors import InputError
+from riskset.models.pipeline import SurvivalPipeline
 
 CLASSES = {
-    "Baseline": "riskset.models.baseline",
-    "Design": "riskset.prepare.design",
-    "Pipeline": "riskset.models.pipeline",
-    "Schema": "riskset.prepare.table",
-    "SurvivalPipeline": "riskset.models.pipeline",
-    "Term": "riskset.prepare.design",
-    "Variable": "riskset.prepare.table",
+    "Baseline": "riskset.models.baseline:Baseline",
+    "CalendarHead": "riskset.models.lstm.heads:CalendarHead",
+    "ChainedImputer": "riskset.prepare.impute:ChainedImputer",
+    "Cox": "riskset.models.cox.model:Cox",
+    "CoxHazard": "riskset.models.cox.strata:Hazard",
+    "CoxHead": "riskset.models.lstm.heads:CoxHead",
+    "CoxNet": "riskset.models.coxnet.estimator:CoxNet",
+    "CoxStrata": "riskset.models.cox.strata:Strata",
+    "Design": "riskset.prepare.design:Design",
+    "Discretizer": "riskset.prepare.discretize:Discretizer",
+    "FineGray": "riskset.models.cox.finegray:FineGray",
+    "Formula": "riskset.prepare.formula:Formula",
+    "FormulaCoding": "riskset.prepare.formula_factors:Coding",
+    "FormulaFactor": "riskset.prepare.formula_factors:Factor",
+    "FormulaRecipe": "riskset.prepare.formula:Recipe",
+    "ImputedCox": "riskset.models.cox.imputed:ImputedCox",
+    "ImputerCoding": "riskset.prepare.impute_chain:Coding",
+    "ImputerDonors": "riskset.prepare.impute_matching:Donors",
+    "ImputerEquations": "riskset.prepare.impute_chain:Equations",
+    "ImputerMatcher": "riskset.prepare.impute_matching:Matcher",
+    "LSTMArchitecture": "riskset.models.lstm.architecture:Architecture",
+    "LSTMEncoder": "riskset.models.lstm.inputs:Encoder",
+    "LSTMVocabulary": "riskset.models.lstm.vocabulary:Vocabulary",
+    "Schema": "riskset.prepare.table:Schema",
+    "Spline": "riskset.prepare.formula_splines:Spline",
+    "SurvivalLSTM": "riskset.models.lstm.estimator:SurvivalLSTM",
+    "SurvivalPipeline": "riskset.models.pipeline:SurvivalPipeline",
+    "Term": "riskset.prepare.design:Term",
+    "Variable": "riskset.prepare.table:Variable",
+    "VisitHead": "riskset.models.lstm.heads:VisitHead",
 }
-"""The only classes that a file can name, and where each lives. The names are the format."""
+"""The only classes that a file can name, and where each lives. The keys are the format."""
 
+_NAMES = {place: name for name, place in CLASSES.items()}
 _COLUMN_TYPES = {str(dtype): dtype for dtype in (pl.Boolean, pl.Int64, pl.Float64, pl.String)}
 
 Arrays = dict[str, NDArray[Any]]
@@ -52,11 +78,13 @@ def encode(value: Any, arrays: Arrays) -> Any:
 
 
 def _encode_object(value: Any, arrays: Arrays) -> Any:
-    name = type(value).__name__
-    if name not in CLASSES or _class_named(name) is not type(value):
+    if type(value) is Pipeline:
+        value = SurvivalPipeline(value.steps)
+    name = _NAMES.get(f"{type(value).__module__}:{type(value).__name__}")
+    if name is None:
         raise InputError(
-            f"A model file cannot hold a {name}. It keeps riskset's models and transformers, "
-            "pipelines of them, and arguments that are plain values, such as an integer seed."
+            f"A model file cannot hold a {type(value).__name__}. It keeps riskset's models and "
+            "transformers, pipelines of them, and plain arguments such as an integer seed."
         )
     if dataclasses.is_dataclass(value):
         fields = [field.name for field in dataclasses.fields(value) if field.init]
@@ -90,7 +118,9 @@ def decode(data: Any, arrays: Arrays) -> Any:
                 for name, dtype, values in columns
             )
         case {"class": name, "arguments": dict(arguments), "fitted": dict(fitted)}:
-            built = _class_named(name)(**{k: decode(v, arrays) for k, v in arguments.items()})
+            built = pkgutil.resolve_name(CLASSES[name])(
+                **{k: decode(v, arrays) for k, v in arguments.items()}
+            )
             for key, item in fitted.items():
                 if not _is_fitted_attribute(key):
                     raise ValueError(f"{key!r} is not a fitted attribute")
@@ -99,10 +129,6 @@ def decode(data: Any, arrays: Arrays) -> Any:
         case dict():
             raise ValueError("an entry is of no known kind")
     return data
-
-
-def _class_named(name: str) -> Any:
-    return getattr(importlib.import_module(CLASSES[name]), name)
 
 
 def _is_fitted_attribute(name: str) -> bool:

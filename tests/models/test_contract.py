@@ -1,0 +1,185 @@
+"""What every estimator promises."""
+
+import functools
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
+from threadpoolctl import threadpool_limits
+
+import riskset as rs
+
+MODELS = {
+    "cox": lambda: rs.Cox(missing="indicator"),
+    "cox_formula": lambda: rs.Cox(
+        formula="bs(age, df=4) + lab + flag * C(smoking)", missing="indicator"
+    ),
+    "cox_strata": lambda: rs.Cox(strata="smoking", missing="indicator"),
+    "cox_imputed": lambda: rs.ImputedCox(),
+    "fine_gray": lambda: rs.FineGray(missing="indicator"),
+    "coxnet": lambda: rs.CoxNet(cv=3),
+}
+TIMES = [0, 0.2, 1, 2.5]
+
+every_model = pytest.mark.parametrize("name", MODELS)
+
+
+@functools.cache
+def cohort(n=500, seed=0):
+    """Text, gaps and a flag, with two causes and tied times."""
+    rng = np.random.default_rng(seed)
+    age, lab, flag = rng.normal(60, 10, n), rng.normal(size=n), rng.random(n) < 0.3
+    X = pl.DataFrame(
+        {
+            "age": age,
+            "lab": pl.Series(np.where(rng.random(n) < 0.2, np.nan, lab), nan_to_null=True),
+            "flag": flag.astype(np.int8),
+            "smoking": rng.choice(["never", "former", "current"], n),
+        }
+    )
+    onset = rng.exponential(3 / np.exp(0.08 * (age - 60) + 0.6 * lab + 0.7 * flag))
+    ends = np.array([rng.uniform(1, 6, n), onset, rng.exponential(8, n)])
+    return X, rs.outcome(np.ceil(ends.min(axis=0) * 50) / 50, ends.argmin(axis=0))
+
+
+def unfitted(name, **changes):
+    return MODELS[name]().set_params(cause=1, **changes)
+
+
+@functools.cache
+def fitted(name):
+    return unfitted(name).fit(*cohort())
+
+
+def answers(model, X):
+    curves = model.predict_risk(X, TIMES), model.predict_survival(X, TIMES)
+    return np.column_stack([model.predict(X), *curves])
+
+
+@every_model
+def test_a_higher_score_means_an_earlier_event_in_new_patients(name):
+    X, y = cohort(seed=1)
+    model = fitted(name)
+    assert model.score(X, y) == rs.concordance(y, model.predict(X), cause=1).estimate > 0.68
+
+
+@every_model
+def test_curves_are_monotone_probabilities_that_sum_to_one(name):
+    X, model = cohort(seed=1)[0], fitted(name)
+    X = (
+        pl.concat([X, X.head(2).with_columns(age=pl.Series([-500.0, 900.0]))])
+        if name != "cox_formula"
+        else X
+    )
+    times = np.linspace(0, 4, 30)
+    risks = np.array([model.predict_risk(X, times, cause) for cause in (1, 2)])
+    survival = model.predict_survival(X, times)
+    assert survival.shape == (len(X), 30)
+    assert (survival[:, 0] == 1).all()
+    assert 0 <= risks.min() <= risks.max() <= 1
+    assert np.diff(risks).min() >= -1e-12
+    np.testing.assert_allclose(risks.sum(axis=0) + survival, 1, atol=1e-12)
+
+
+@every_model
+def test_mean_risk_is_the_cumulative_incidence(name):
+    X, y = cohort()
+    observed = rs.cumulative_incidence(y).at(TIMES)["estimate"]
+    np.testing.assert_allclose(
+        fitted(name).predict_risk(X, TIMES).mean(axis=0), observed, atol=0.025
+    )
+
+
+@every_model
+def test_a_row_predicts_the_same_alone_as_in_a_batch(name):
+    X, model = cohort(seed=1)[0], fitted(name)
+    together = answers(model, X)
+    for row in 0, X["lab"].is_null().arg_max():
+        np.testing.assert_allclose(answers(model, X[row])[0], together[row], rtol=1e-12, atol=1e-14)
+    backwards = model.predict_risk(X, TIMES[::-1])
+    np.testing.assert_array_equal(backwards[:, ::-1], model.predict_risk(X, TIMES))
+
+
+@every_model
+def test_columns_are_matched_by_name(name):
+    X, model = cohort()[0], fitted(name)
+    shuffled = X.select(reversed(X.columns)).with_columns(note=pl.lit("unused"))
+    np.testing.assert_array_equal(answers(model, shuffled.to_arrow()), answers(model, X))
+    with pytest.raises(rs.InputError, match="'age'"):
+        model.predict(X.drop("age"))
+    with pytest.raises(rs.InputError, match=r"'smoking'.*'pipe'|'pipe'.*smoking"):
+        model.predict_risk(X.with_columns(smoking=pl.lit("pipe")), 1)
+
+
+@every_model
+def test_a_clone_on_pandas_and_more_threads_gives_the_same_fit(name):
+    X, y = cohort()
+    copy = clone(fitted(name))
+    with pytest.raises(NotFittedError):
+        copy.predict(X)
+    if "n_jobs" in copy.get_params():
+        copy.set_params(n_jobs=3)
+    with threadpool_limits(2):
+        copy.fit(X.to_pandas(), y)
+    np.testing.assert_allclose(answers(copy, X.to_pandas()), answers(fitted(name), X), atol=1e-10)
+
+
+@every_model
+def test_grid_search_over_a_pipeline(name):
+    X, y = cohort()
+    model = unfitted(name, formula="age + lab") if name == "cox_formula" else unfitted(name)
+    pipeline = Pipeline([("bins", rs.Discretizer()), ("model", model)])
+    search = GridSearchCV(pipeline, {"bins__n_bins": [4]}, cv=2, error_score="raise").fit(X, y)
+    assert search.best_score_ > 0.65
+
+
+@every_model
+def test_a_saved_model_predicts_identically(name, tmp_path):
+    X, model = cohort(seed=1)[0], fitted(name)
+    rs.save(model, tmp_path / "model.riskset")
+    loaded = rs.load(tmp_path / "model.riskset")
+    assert repr(loaded) == repr(model)
+    np.testing.assert_array_equal(answers(loaded, X), answers(model, X))
+
+
+@every_model
+def test_a_saved_model_holds_no_array_with_a_row_per_patient(name, tmp_path):
+    from safetensors.numpy import load_file
+
+    rs.save(fitted(name), tmp_path / "model.riskset")
+    assert all(500 not in array.shape for array in load_file(tmp_path / "model.riskset").values())
+
+
+@every_model
+def test_what_cannot_be_answered_is_refused(name):
+    X, y = cohort()
+    with pytest.raises(rs.InputError, match="Follow-up in training ends"):
+        fitted(name).predict_risk(X, 100)
+    with pytest.raises(rs.InputError, match="several causes"):
+        unfitted(name).set_params(cause=None).fit(X, y)
+    with pytest.raises(rs.InputError, match="no event"):
+        unfitted(name).fit(X, rs.outcome(y["time"], np.zeros(len(y))))
+    with pytest.raises(rs.InputError, match="499"):
+        unfitted(name).fit(X, y[1:])
+
+
+@every_model
+@pytest.mark.parametrize("extra", ["entry", "weights"])
+def test_entry_times_and_weights_are_used_or_refused(name, extra):
+    """Either one, set to favour cases, must raise the risk."""
+    X, y = cohort()
+    model, weights = unfitted(name), None
+    if extra == "entry":
+        y = rs.outcome(y["time"], y["event"], np.where(y["event"] == 0, 0.7 * y["time"], 0))
+    else:
+        weights = np.where(y["event"] == 1, 3.0, 1.0)
+    if not getattr(model, f"uses_{extra}"):
+        with pytest.raises(rs.InputError, match="cannot use"):
+            model.fit(X, y, weights)
+        return
+    raised = model.fit(X, y, weights).predict_risk(X, 1).mean()
+    assert raised > fitted(name).predict_risk(X, 1).mean() + 0.02
