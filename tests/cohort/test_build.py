@@ -54,6 +54,11 @@ def test_follow_up_ends_at_the_earliest_ending_and_ties_go_to_the_event():
     assert "8 patients: stroke 2, death 2, transplant 1, censored 3" in repr(cohort)
 
 
+def test_death_as_the_outcome_wins_a_tie_with_a_competing_event():
+    records = records_of([("a", 0, "IN"), ("a", 5, "RIVAL")], deaths={"a": 5})
+    assert labels(cohort_of(records, None, DEATH | {"competing": ["RIVAL"]})) == {"a": (5, 1)}
+
+
 def test_prevalent_cases_are_counted_and_one_day_of_follow_up_is_enough():
     events = [(patient, 10, "IN") for patient in ("before", "same day", "next day", "dies")]
     events += [("before", 9, "OUT"), ("same day", 10, "OUT"), ("next day", 11, "OUT")]

@@ -85,6 +85,7 @@ def endings(table: pl.DataFrame, outcome: OutcomeRules) -> pl.DataFrame:
         ("death_date", outcome.death_code, "death"),
         *((column, 0, reason) for column, reason in CENSORING.items() if column in table),
     ]
+    candidates.sort(key=lambda candidate: candidate[1] != 1)  # Death may be the outcome.
     end = pl.min_horizontal(column for column, *_ in candidates)
     return table.with_columns(
         time=(end - pl.col("index_date")).dt.total_days(),
