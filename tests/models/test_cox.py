@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 import riskset as rs
 from riskset.core.risksets import TIES, RiskSets
@@ -12,6 +13,7 @@ from riskset.models.cox.derivatives import information, score_residuals
 from tests.curves.classic import awkward
 from tests.models.cox_tables import FIXED, FRAME, cohort
 
+LATE_Y = rs.outcome(FIXED.time, FIXED.event == 1, FIXED.entry)
 SIX_X = pl.DataFrame({"x": [1, 1, 1, 0, 0, 0]})
 SIX_Y = rs.outcome([1, 1, 6, 6, 8, 9], [1, 0, 1, 1, 0, 1])
 
@@ -51,9 +53,8 @@ def test_breslow_baseline_has_weights_above_and_below_the_line():
 def everything():
     """coxph(Surv(entry, time, event == 1) ~ risk + factor(g) + strata(s), d, weights = w,
     cluster = i %% 20)"""
-    y = rs.outcome(FIXED.time, FIXED.event == 1, FIXED.entry)
     model = rs.Cox(strata="s", formula="risk + C(g)")
-    return model.fit(FRAME, y, FIXED.w, clusters=np.arange(1, 151) % 20)
+    return model.fit(FRAME, LATE_Y, FIXED.w, clusters=np.arange(1, 151) % 20)
 
 
 def test_weights_strata_entry_and_clusters_match_r(everything):
@@ -97,7 +98,8 @@ def test_schoenfeld_residuals_match_r(everything):
     ],
 )
 def test_ph_test_matches_r_and_joins_the_levels_of_a_category(everything, transform, theirs):
-    table = everything.ph_test(transform)
+    counted = clone(everything).set_params(robust=False).fit(FRAME, LATE_Y, FIXED.w)
+    table = counted.ph_test(transform)
     assert table["term", "df"].rows() == [("risk", 1), ("g", 2), ("GLOBAL", 3)]
     assert_allclose(table["statistic"], theirs, 1e-6)
 
@@ -160,6 +162,20 @@ def test_sampling_weights_get_robust_errors_whatever_their_scale(scale):
     plain, scaled = (rs.Cox().fit(X, y, factor * weights) for factor in (1, scale))
     assert plain.robust_
     assert_allclose(scaled.covariance_, plain.covariance_, 1e-6)
+
+
+def test_ph_test_keeps_its_level_under_sampling_weights():
+    weights = np.where(np.arange(300) % 3, 20.0, 90.0)
+    tests = [rs.Cox().fit(*cohort(seed=seed), weights).ph_test()[-1] for seed in range(60)]
+    # Chi-squared on 2 df has mean 2; from the information, the mean would be over 100.
+    assert pl.concat(tests)["statistic"].mean() == pytest.approx(2, abs=0.7)
+
+
+def test_a_stratified_model_is_scored_within_strata(everything):
+    matrix = everything.design_matrix(FRAME)
+    assert_allclose(everything.predict(FRAME), (matrix - everything.means_) @ everything.coef_)
+    within = rs.concordance(LATE_Y, everything.predict(FRAME), strata=FIXED.s)
+    assert everything.score(FRAME, LATE_Y) == within.estimate
 
 
 def test_strata_without_terms_give_each_its_nelson_aalen_curve():

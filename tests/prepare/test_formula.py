@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import riskset as rs
-from riskset.prepare.formula import Formula, Recipe
+from riskset.prepare.formula import Expansion, Formula
 from riskset.prepare.table import Table
 from tests.models.cox_tables import FIXED, FRAME
 
@@ -21,9 +21,9 @@ SMALL = pl.DataFrame(
 def expand(text, missing="error", train=SMALL, new=None):
     formula = Formula.parse(text)
     table = Table.learn(train[formula.columns], formula.categories)
-    recipe = Recipe.learn(formula, table, missing)
-    expanded = recipe.expand(table if new is None else table.schema.read(new))
-    return {name: expanded.column(j).tolist() for j, name in enumerate(recipe.names)}
+    expansion = Expansion.learn(formula, table, missing)
+    expanded = expansion.expand(table if new is None else table.schema.read(new))
+    return {name: expanded.column(j).tolist() for j, name in enumerate(expansion.names)}
 
 
 def test_splines_references_logs_and_interactions_match_r():

@@ -103,7 +103,8 @@ class RiskSets:
         self.stop = exit_key if strata is None else np.searchsorted(keys, exit_key, "right")
         event_at = self.stop[self.is_event] - 1
         self.event_counts = np.bincount(event_at, minlength=len(keys))
-        self.event_weights = np.bincount(event_at, self.weights[self.is_event], len(keys))
+        totals = np.bincount(event_at, self.weights[self.is_event], len(keys))
+        self.event_weights: Floats = totals.astype(np.float64)
         self._stratum_of_time = stratum
         self._observed = self.weights * self.is_event
 

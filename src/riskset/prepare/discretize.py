@@ -87,7 +87,7 @@ class Discretizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         complete = len(seen) == len(values)
         if variable.kind == "category":
             levels = variable.levels
-            usual = np.bincount(seen.astype(int), minlength=1).argmax()
+            usual = int(np.bincount(seen.astype(int), minlength=1).argmax())
         elif variable.kind == "flag" and complete:
             self.missing_bins_[name] = int(seen.mean() > 0.5)
             return
@@ -96,11 +96,11 @@ class Discretizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
             edges = self.edges_[name] = _edges(seen, self.n_bins)
             levels = ("0", "1") if variable.kind == "flag" and len(edges) else _labels(edges)
             levels = levels if len(seen) else ()
-            usual = _bins(seen[len(seen) // 2], edges) if complete else 0
+            usual = int(_bins(seen[len(seen) // 2], edges)) if complete else 0
         if not complete and MISSING_BIN not in levels:
             levels = (*levels, MISSING_BIN)
         self.levels_[name] = levels
-        self.missing_bins_[name] = int(usual) if complete else levels.index(MISSING_BIN)
+        self.missing_bins_[name] = usual if complete else levels.index(MISSING_BIN)
 
 
 def _edges(ordered: Floats, n_bins: int) -> Floats:

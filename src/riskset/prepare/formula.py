@@ -9,7 +9,7 @@ import polars as pl
 
 from riskset.core.errors import InputError, check_choice
 from riskset.prepare.design import MISSING, Design
-from riskset.prepare.formula_factors import Coding, Factor, read_factor
+from riskset.prepare.formula_factors import Factor, FactorCoding, read_factor
 from riskset.prepare.table import Schema, Table, Variable
 
 MAX_CHARACTERS = 50_000
@@ -46,7 +46,7 @@ class Formula:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Expansion:
     """How a formula turns a table into numbers, as learned on training rows.
 
     Attributes
@@ -57,17 +57,17 @@ class Recipe:
         Per output column, the formula term that it belongs to.
     """
 
-    codings: tuple[Coding, ...]
+    codings: tuple[FactorCoding, ...]
     products: tuple[tuple[tuple[int, int], ...], ...]
     names: tuple[str, ...]
     sources: tuple[str, ...]
     missing: str
 
     @classmethod
-    def learn(cls, formula: Formula, table: Table, missing: str = "error") -> "Recipe":
+    def learn(cls, formula: Formula, table: Table, missing: str = "error") -> "Expansion":
         check_choice("missing", missing, MISSING)
-        codings = tuple(Coding.learn(factor, table) for factor in formula.factors)
-        present = {frozenset(term) for term in formula.terms} | {frozenset()}
+        codings = tuple(FactorCoding.learn(factor, table) for factor in formula.factors)
+        present = {frozenset(term) for term in ((), *formula.terms)}
         found: dict[str, tuple[tuple[tuple[int, int], ...], str]] = {}
         for term in formula.terms:
             source = ":".join(codings[k].factor.name for k in term)

@@ -55,7 +55,7 @@ class Factor:
 
 
 @dataclass(frozen=True)
-class Coding:
+class FactorCoding:
     """A factor's columns, as learned on training rows.
 
     Attributes
@@ -76,7 +76,7 @@ class Coding:
     flagged: bool = False
 
     @classmethod
-    def learn(cls, factor: Factor, table: Table) -> "Coding":
+    def learn(cls, factor: Factor, table: Table) -> "FactorCoding":
         coding = cls._shape(factor, table)
         values = coding._values(table)
         absent = np.isnan(values)
@@ -100,7 +100,7 @@ class Coding:
         return [*filled, absent.astype(np.float64)] if self.flagged else filled
 
     @classmethod
-    def _shape(cls, factor: Factor, table: Table) -> "Coding":
+    def _shape(cls, factor: Factor, table: Table) -> "FactorCoding":
         if factor.kind in _SPLINE_OPTIONS:
             values = _evaluate(factor.expression, table, factor.name)
             spline = Spline.learn(values, factor.name, factor.kind == "ns", **factor.options)

@@ -16,7 +16,7 @@ from riskset.core.outcome import Outcome, as_outcome, causes_of
 from riskset.core.progress import step
 from riskset.core.risksets import RiskSets
 from riskset.prepare.design import MAX_DENSE_CELLS
-from riskset.prepare.impute_chain import Chain, Coding, Fills
+from riskset.prepare.impute_chain import Chain, ColumnCoding, Fills
 from riskset.prepare.impute_matching import MAX_LEVELS
 from riskset.prepare.table import UNKNOWN, Predictors, Table, Variable, is_matrix
 
@@ -168,7 +168,7 @@ class ChainedImputer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         self._require_values(_columns(table))
         return table
 
-    def _learn_coding(self, variable: Variable, column: Floats) -> Coding:
+    def _learn_coding(self, variable: Variable, column: Floats) -> ColumnCoding:
         seen = column[~np.isnan(column)]
         if len(variable.levels) > MAX_LEVELS and len(seen) < len(column):
             raise InputError(
@@ -183,7 +183,7 @@ class ChainedImputer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
                 f"Column {variable.name!r} has no logarithm: it is a flag, a category or "
                 "sometimes negative. Take it out of log=."
             )
-        return Coding.learn(seen, len(variable.levels), bool(logged))
+        return ColumnCoding.learn(seen, len(variable.levels), bool(logged))
 
     def _require_values(self, columns: Sequence[Floats], where: str = "") -> None:
         named = zip(self.schema_.names, columns, strict=True)

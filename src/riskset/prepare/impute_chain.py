@@ -23,7 +23,7 @@ _INTERCEPT = np.zeros(1, np.int64)
 
 
 @dataclass(frozen=True)
-class Coding:
+class ColumnCoding:
     """How a column becomes standardised predictors: itself, its log, or a flag per level.
 
     Attributes
@@ -38,7 +38,7 @@ class Coding:
     scale: Floats
 
     @classmethod
-    def learn(cls, seen: Floats, n_levels: int, logged: bool) -> "Coding":
+    def learn(cls, seen: Floats, n_levels: int, logged: bool) -> "ColumnCoding":
         if n_levels:
             shares = np.bincount(seen.astype(np.intp), minlength=n_levels) / len(seen)
             return cls(n_levels, 0.0, shares, np.sqrt(shares * (1 - shares)) + (shares == 1))
@@ -73,10 +73,13 @@ class Equations:
 
 
 class Chain:
-    """Rows being completed. `extra` holds further complete predictors, which are always used."""
+    """Rows being completed. `extra` holds further complete predictors, always used."""
 
     def __init__(
-        self, columns: Sequence[Floats], codings: Sequence[Coding], extra: Sequence[Floats] = ()
+        self,
+        columns: Sequence[Floats],
+        codings: Sequence[ColumnCoding],
+        extra: Sequence[Floats] = (),
     ) -> None:
         self.columns, self.codings = columns, codings
         self.gaps = [np.flatnonzero(np.isnan(column)) for column in columns]

@@ -76,7 +76,7 @@ class Donors:
         root = np.sqrt(counts)
         block = _gather(state, predictors, rows, root)
         ridge = _RIDGE * np.diag(predictors > 0)
-        coef = np.linalg.solve(block @ block.T + ridge, block @ (target * root))
+        coef: Floats = np.linalg.solve(block @ block.T + ridge, block @ (target * root))
         predictions = np.repeat(coef @ block / root, counts)
         predictions += _JITTER * rng.random(len(predictions))
         order = np.argsort(predictions)
@@ -117,7 +117,7 @@ class RowChance:
     """Random numbers that depend on a row's own values, not on its position or its batch."""
 
     def __init__(self, columns: Sequence[Floats], seed: int) -> None:
-        self._keys = np.full(len(columns[0]), seed, np.uint64)
+        self._keys: Ints = np.full(len(columns[0]), seed, np.uint64)
         for column in columns:
             bits = np.where(np.isnan(column), np.inf, column + 0.0).view(np.uint64)
             self._keys = _scramble(self._keys ^ bits)

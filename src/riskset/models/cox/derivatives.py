@@ -29,7 +29,7 @@ def moments(
     if emphasis is None:
         expected, emphasis = fit.expected, np.ones(len(sets.times))
     else:
-        expected = fit.risk * sets.accumulate(*(fit.inverse.T * emphasis))
+        expected = _expected(sets, fit, emphasis)
     root = np.sqrt(np.maximum(expected, 0))[:, None]
     squares = np.zeros((matrix.shape[1],) * 2)
     for start in range(0, len(matrix), _BLOCK_ROWS):
@@ -59,20 +59,38 @@ def event_means(column: Floats, sets: RiskSets, fit: PartialLikelihood) -> Float
     return _means(*sets.totals(fit.risk * column), sets, fit)
 
 
-def score_residuals(matrix: Floats, sets: RiskSets, fit: PartialLikelihood) -> Iterator[Floats]:
+def row_gradient(sets: RiskSets, fit: PartialLikelihood, emphasis: Floats) -> Floats:
+    """`fit.gradient`, with each event time weighted by `emphasis`."""
+    gradient = -_expected(sets, fit, emphasis)
+    gradient[sets.is_event] += sets.weights[sets.is_event] * emphasis[sets.stop[sets.is_event] - 1]
+    return gradient
+
+
+def score_residuals(
+    matrix: Floats, sets: RiskSets, fit: PartialLikelihood, emphasis: Floats | None = None
+) -> Iterator[Floats]:
     """For each column in turn, every row's weighted share of the score."""
-    whole, share, share_square = np.ascontiguousarray(fit.inverse_square.T)
+    if emphasis is None:
+        gradient, emphasis = fit.gradient, np.ones(len(sets.times))
+    else:
+        gradient = row_gradient(sets, fit, emphasis)
+    whole, share, share_square = fit.inverse_square.T * emphasis
     events = np.flatnonzero(sets.is_event)
-    event_at, event_weights = sets.stop[events] - 1, sets.weights[events]
+    event_at = sets.stop[events] - 1
+    event_weights = sets.weights[events] * emphasis[event_at]
     for column in matrix.T:
         at_risk, tied = sets.totals(fit.risk * column)
         residuals = sets.accumulate(
             whole * at_risk - share * tied, share * at_risk - share_square * tied
         )
         residuals *= fit.risk
-        residuals += fit.gradient * column
+        residuals += gradient * column
         residuals[events] -= event_weights * _means(at_risk, tied, sets, fit)[event_at]
         yield residuals
+
+
+def _expected(sets: RiskSets, fit: PartialLikelihood, emphasis: Floats) -> Floats:
+    return fit.risk * sets.accumulate(*(fit.inverse.T * emphasis))
 
 
 def _means(at_risk: Floats, tied: Floats, sets: RiskSets, fit: PartialLikelihood) -> Floats:

@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from riskset.core.arrays import Bools, Floats
+from riskset.core.arrays import Bools, Floats, Ints
 from riskset.core.errors import InputError, check_choice
 from riskset.core.outcome import Outcome
 from riskset.core.risksets import PartialLikelihood, RiskSets
-from riskset.models.cox.derivatives import event_means, information, score_residuals
+from riskset.models.cox.derivatives import event_means, information, row_gradient, score_residuals
+from riskset.models.cox.summary import sandwich
 
 RESIDUALS = ("martingale", "deviance", "score", "dfbeta", "schoenfeld")
 TRANSFORMS = ("km", "rank", "identity", "log")
@@ -19,7 +20,11 @@ TRANSFORMS = ("km", "rank", "identity", "log")
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """A fit beside its training rows. `usable` marks the terms with a finite estimate."""
+    """A fit beside its training rows.
+
+    `usable` marks the terms with a finite estimate, and `sampled` says whether the rows have
+    sampling weights.
+    """
 
     terms: Sequence[str]
     matrix: Floats
@@ -29,6 +34,8 @@ class Diagnostics:
     fit: PartialLikelihood
     covariance: Floats
     usable: Bools
+    sampled: bool
+    clusters: Ints | None
 
     def residuals(self, kind: str) -> pl.DataFrame:
         check_choice("kind", kind, RESIDUALS)
@@ -48,11 +55,11 @@ class Diagnostics:
 
     def ph_test(self, transform: str, blocks: Mapping[str, Sequence[int]]) -> pl.DataFrame:
         """Score tests for adding each block of terms times g(t), and then all of them."""
-        score, variance, size = self._drift(self._clock(transform))
+        score, variance, scales = self._drift(self._clock(transform))
         tests = []
         for name, block in [*blocks.items(), ("GLOBAL", range(len(self.terms)))]:
             chosen = np.flatnonzero(np.isin(np.flatnonzero(self.usable), block))
-            scale = np.sqrt(size[chosen])
+            scale = scales[chosen]
             spread, axes = np.linalg.eigh(variance[np.ix_(chosen, chosen)] / np.outer(scale, scale))
             kept = spread > 1e-12  # A term whose events share one time cannot drift.
             statistic = (((score[chosen] / scale) @ axes[:, kept]) ** 2 / spread[kept]).sum()
@@ -64,19 +71,20 @@ class Diagnostics:
 
     def _drift(self, clock: Floats) -> tuple[Floats, Floats, Floats]:
         """The score of the terms times `clock`, its variance given the fit, and their scale."""
-        plain, cross, square = (
-            information(self.matrix, self.sets, self.fit, clock**power)[self.usable][:, self.usable]
-            for power in range(3)
-        )
-        timed = -self.fit.risk * self.sets.accumulate(*(self.fit.inverse.T * clock))
-        events = self.sets.is_event
-        timed[events] += self.sets.weights[events] * clock[self.sets.stop[events] - 1]
-        size = plain.diagonal()
-        slope = np.linalg.lstsq(plain / np.sqrt(np.outer(size, size)), (cross / size**0.5).T)[0]
-        slope = slope.T / np.sqrt(size)
-        score = (timed @ self.matrix)[self.usable]
-        score -= slope @ (self.fit.gradient @ self.matrix)[self.usable]
-        return score, square - slope @ cross, size
+        matrix = self.matrix if self.usable.all() else self.matrix[:, self.usable]
+        model = matrix, self.sets, self.fit
+        plain, cross = information(*model), information(*model, clock)
+        root = np.sqrt(plain.diagonal())
+        slope = np.linalg.lstsq(plain / np.outer(root, root), (cross / root).T)[0].T / root
+        score = row_gradient(self.sets, self.fit, clock) @ matrix
+        score -= slope @ (self.fit.gradient @ matrix)
+        if not self.sampled:
+            return score, information(*model, clock**2) - slope @ cross, root
+        # The information would count a patient of weight 100 as 100 patients.
+        shares = np.array(list(score_residuals(*model, clock)))
+        shares -= slope @ np.array(list(score_residuals(*model)))
+        variance = sandwich(np.eye(len(score)), shares, self.clusters)
+        return score, variance, root * np.sqrt(self.sets.weights.mean())
 
     def _clock(self, transform: str) -> Floats:
         """g(t) at each event time, from 0 to 1: the test is blind to its origin and unit."""

@@ -23,7 +23,7 @@ class FineGray(HazardRegression):
     Parameters
     ----------
     cause
-        The cause of interest, needed only if there are several.
+        The cause of interest.
     missing, formula, ridge, unknown
         As for `Cox`.
     """
@@ -32,7 +32,7 @@ class FineGray(HazardRegression):
 
     def __init__(
         self,
-        cause: int | None = None,
+        cause: int | None = 1,
         missing: str = "error",
         formula: str | None = None,
         ridge: float = 0.0,

@@ -90,7 +90,7 @@ def _check_alike(fit: HazardRegression, first: HazardRegression) -> None:
 
 
 def _knots(fit: HazardRegression) -> Iterator[tuple[str, Floats]]:
-    for coding in fit.recipe_.codings if fit.recipe_ else ():
+    for coding in fit.expansion_.codings if fit.expansion_ else ():
         if coding.spline is not None:
             yield coding.factor.name, coding.spline.knots
 
@@ -153,11 +153,14 @@ class ImputedCox(TabularModel):
 
     def predict(self, X: Predictors) -> Floats:
         """The mean over the imputations of the log hazard ratio against the average patient."""
-        return sum(model.predict(table) for model, table in self._members(X)) / len(self.models_)
+        return self._mean(model.predict(table) for model, table in self._members(X))
 
     def _incidence(self, X: Predictors, times: Floats) -> Floats:
-        risks = (model.predict_incidence(table, times) for model, table in self._members(X))
-        return sum(risks) / len(self.models_)
+        members = self._members(X)
+        return self._mean(model.predict_incidence(table, times) for model, table in members)
+
+    def _mean(self, values: Iterator[Floats]) -> Floats:
+        return sum(values, next(values)) / len(self.models_)
 
     def _members(self, X: Predictors) -> Iterator[tuple[Cox, pl.DataFrame]]:
         check_is_fitted(self)

@@ -11,6 +11,7 @@ from riskset.core.arrays import Floats, Ints, Vector, as_groups
 from riskset.core.errors import InputError, check_choice, listing, plural, warn
 from riskset.core.outcome import Outcome, check_intervals, enters_late, entry_of
 from riskset.core.risksets import RiskSets
+from riskset.metrics import concordance
 from riskset.models.cox.derivatives import score_residuals
 from riskset.models.cox.diagnostics import Diagnostics
 from riskset.models.cox.regression import HazardRegression
@@ -27,6 +28,7 @@ class _Training(NamedTuple):
     y: Outcome
     sets: RiskSets
     solution: Solution
+    clusters: Ints | None
 
 
 class Cox(HazardRegression):
@@ -105,6 +107,7 @@ class Cox(HazardRegression):
         """
         columns = self._strata_columns()
         table, y, weights = self._learn_design(X, y, sample_weight, columns)
+        y, weights = y.copy(), weights.copy()  # Diagnostics read them later.
         self.strata_ = Strata.learn(X, columns) if columns else None
         strata = self.strata_.locate(X) if self.strata_ else None
         units = self._learn_clusters(y, weights, strata, groups, clusters)
@@ -114,7 +117,7 @@ class Cox(HazardRegression):
         every = {cause: RiskSets(y, cause, weights, strata, self.ties) for cause in self.causes_}
         sets, solution = every[self.cause_], self._solve_causes(matrix, every)
         self.thin_start_ = _thin_start(every.values()) if enters_late(y) else None
-        self._training = _Training(table, y.copy(), sets, solution)
+        self._training = _Training(table, y, sets, solution, units)
         covariance = solution.covariance
         if self.robust_:
             scores = score_residuals(matrix, sets, solution.likelihood)
@@ -123,6 +126,13 @@ class Cox(HazardRegression):
         self.model_covariance_ = self._masked(solution.covariance)
         self.score_test_ = solution.score_test
         return self
+
+    def score(self, X: Predictors, y: Outcome, sample_weight: Vector | None = None) -> float:
+        """Harrell's concordance of `predict` with the outcome, within strata."""
+        scores, strata = self.predict(X), self.strata_.locate(X) if self.strata_ else None
+        return concordance(
+            y, scores, cause=self.cause_, weights=sample_weight, strata=strata
+        ).estimate
 
     def baseline_hazard(self, at: str = "means") -> pl.DataFrame:
         """The cumulative hazard at each event time, with the terms at their "means" or "zero"."""
@@ -150,10 +160,11 @@ class Cox(HazardRegression):
 
         There is a row per variable or formula term, and a last one, GLOBAL, for all at once.
         `transform` is the time scale on which a drift is sought: "km" (one minus the
-        Kaplan-Meier curve), "rank", "identity" or "log".
+        Kaplan-Meier curve), "rank", "identity" or "log". Under sampling weights the test uses
+        the sandwich variance.
         """
         diagnostics = self._diagnostics()
-        sources = self.recipe_.sources if self.recipe_ else self.schema_.names
+        sources = self.expansion_.sources if self.expansion_ else self.schema_.names
         blocks: dict[str, list[int]] = {}
         for position, term in enumerate(self.design_.terms):
             blocks.setdefault(sources[term.variable], []).append(position)
@@ -209,7 +220,7 @@ class Cox(HazardRegression):
             units = as_groups(clusters, "clusters", len(y))[0]
             if self.robust is not None and not self.robust:
                 raise InputError("clusters only affect robust errors, but robust is False.")
-        needed = units is not None or not np.isin(weights, (0, 1)).all()
+        needed = units is not None or _is_weighted(weights)
         self.robust_ = needed if self.robust is None else bool(self.robust)
         if self.robust_:
             check_clusters(units)
@@ -222,22 +233,27 @@ class Cox(HazardRegression):
                 "Residuals and the proportional-hazards test need the training rows, which a "
                 "model file does not hold. Fit the model again."
             )
-        table, y, sets, solution = self._training
+        table, y, sets, solution, clusters = self._training
         matrix = self.design_.dense(table)
         matrix -= self.means_
         if not np.allclose(sets.evaluate(matrix @ solution.coef).risk, solution.likelihood.risk):
             raise InputError("X has been changed in place since the fit. Fit the model again.")
-        usable = ~(solution.aliased | solution.unbounded)
         return Diagnostics(
-            self.terms_,
-            matrix,
-            y,
-            self.cause_,
-            sets,
-            solution.likelihood,
-            solution.covariance,
-            usable,
+            terms=self.terms_,
+            matrix=matrix,
+            y=y,
+            cause=self.cause_,
+            sets=sets,
+            fit=solution.likelihood,
+            covariance=solution.covariance,
+            usable=~(solution.aliased | solution.unbounded),
+            sampled=self.robust_ and _is_weighted(sets.weights),
+            clusters=clusters,
         )
+
+
+def _is_weighted(weights: Floats) -> bool:
+    return bool(((weights != 0) & (weights != 1)).any())
 
 
 def _check_patients(y: Outcome, groups: Ints, strata: Ints | None) -> None:
@@ -258,7 +274,7 @@ def _check_patients(y: Outcome, groups: Ints, strata: Ints | None) -> None:
 
 def _thin_start(every: Iterable[RiskSets]) -> tuple[float, int] | None:
     """The first time at which events take much of a risk set that later grows, and its size."""
-    found = []
+    found: list[tuple[float, int]] = []
     for sets in every:
         at_risk = sets.totals((sets.weights > 0).astype(np.float64))[0]
         # Each stratum is set below the one before, so that a running maximum stays within it.

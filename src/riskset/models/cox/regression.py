@@ -19,7 +19,7 @@ from riskset.models.cox.solver import Solution
 from riskset.models.cox.strata import Hazard
 from riskset.models.cox.summary import Description, coefficient_table
 from riskset.prepare.design import Design
-from riskset.prepare.formula import Formula, Recipe
+from riskset.prepare.formula import Expansion, Formula
 from riskset.prepare.table import UNKNOWN, Predictors, Table, is_matrix
 
 MAX_TERMS = 5_000
@@ -124,7 +124,7 @@ class HazardRegression(TabularModel):
             table = Table.learn(X)
         y, weights = self._learn_outcome(y, len(table), sample_weight)
         self.schema_ = table.schema
-        self.recipe_ = None if formula is None else Recipe.learn(formula, table, self.missing)
+        self.expansion_ = None if formula is None else Expansion.learn(formula, table, self.missing)
         table = self._expand(table)
         self.design_ = Design.learn(table, self.missing)
         self.terms_ = tuple(self.design_.names)
@@ -136,7 +136,7 @@ class HazardRegression(TabularModel):
         return table, y, weights
 
     def _expand(self, table: Table) -> Table:
-        return table if self.recipe_ is None else self.recipe_.expand(table)
+        return table if self.expansion_ is None else self.expansion_.expand(table)
 
     def _learn_matrix(self, table: Table, weights: Floats) -> Floats:
         """The design matrix, centred on the means that it notes."""

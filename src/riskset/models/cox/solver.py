@@ -69,11 +69,12 @@ def maximise(matrix: Floats, sets: RiskSets, ridge: Floats | None = None) -> Sol
     point, inverse = problem.start, problem.null_inverse
     tolerance = _CONVERGED * sets.event_weights.sum()
     # Renew the information once the cheap steps have cost about as much as doing so.
-    patience = 10 + matrix.shape[1] // 25
+    patience = 2 + matrix.shape[1] // 25
     age = 0
     for _ in range(MAX_STEPS):
         step = inverse @ point.score
-        arrived = step @ point.score <= tolerance
+        # An approximate inverse must clear the bar with room to spare, as checking it is dear.
+        arrived = step @ point.score <= (tolerance / 10 if age else tolerance)
         moved = problem.climb(point, step)
         if age == 0 and (arrived or moved is None):
             point = moved or point
@@ -126,7 +127,7 @@ class _Problem:
             coef, eta = point.coef + length * step, point.eta + length * change
             with np.errstate(all="ignore"):
                 fit = self.sets.evaluate(eta)
-            objective = fit.loglik - self.ridge @ coef**2 / 2
+            objective = fit.loglik - float(self.ridge @ coef**2) / 2
             if objective >= point.objective - slack and np.isfinite(fit.inverse_square).all():
                 score = fit.gradient @ self.matrix - self.ridge * coef
                 return _Point(coef, eta, fit, objective, score)
