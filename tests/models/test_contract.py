@@ -64,7 +64,9 @@ def answers(model, X):
 def test_a_higher_score_means_an_earlier_event_in_new_patients(name):
     X, y = cohort(seed=1)
     model = fitted(name)
-    assert model.score(X, y) == rs.concordance(y, model.predict(X), cause=1).estimate > 0.68
+    strata = X["smoking"] if name == "cox_strata" else None
+    by_hand = rs.concordance(y, model.predict(X), cause=1, strata=strata)
+    assert model.score(X, y) == by_hand.estimate > 0.68
 
 
 @every_model
@@ -111,7 +113,7 @@ def test_columns_are_matched_by_name(name):
     np.testing.assert_array_equal(answers(model, shuffled.to_arrow()), answers(model, X))
     with pytest.raises(rs.InputError, match="'age'"):
         model.predict(X.drop("age"))
-    with pytest.raises(rs.InputError, match=r"'smoking'.*'pipe'|'pipe'.*smoking"):
+    with pytest.raises(rs.InputError, match=r"smoking.*pipe"):
         model.predict_risk(X.with_columns(smoking=pl.lit("pipe")), 1)
 
 
