@@ -99,6 +99,12 @@ def test_stored_columns_are_rebuilt_from_new_records(features):
     assert frame.row(0)[1:] == ("F", "y", 0, 0, None, 0, 0, 1, 0, None, 0, 0)
 
 
+def test_new_records_that_name_their_systems_differently_are_pointed_out(features):
+    new = study_of([Event("z", -1, "I10", system="ICD-10")], "z")
+    with pytest.warns(RisksetWarning, match="'condition/ICD-10/I10' but none of the stored"):
+        build_features(*new, features.rules, features.choose())
+
+
 def test_an_empty_cohort_has_empty_features(study):
     records, _ = study
     nobody = cohort_of(records, {"min_age": 100}, {"event": "death"})

@@ -1,4 +1,4 @@
-"""From records and rules to a cohort, in one query."""
+"""From records and rules to a cohort."""
 
 from dataclasses import replace
 
@@ -23,17 +23,8 @@ from riskset.core.settings import describe_duration
 from riskset.records.records import Records
 
 _INDEX = pl.col("index_date")
-_COLUMNS = (
-    *("patient_id", "index_date", "entry", "time", "event", "reason"),
-    *(
-        "birth_date",
-        "death_date",
-        "first_visit",
-        "prior_outcome",
-        "observation_end",
-        "potential_end",
-    ),
-)
+_LABELS = ("patient_id", "index_date", "entry", "time", "event", "reason")
+_DATES = ("birth_date", "death_date", "first_visit", "observation_end")
 
 
 def build_cohort(
@@ -54,13 +45,14 @@ def build_cohort(
         _check_matches(records, everyone.table, cohort, outcome, follow_up.stop)
     eligible = everyone.without(_exclusions(cohort, outcome))
     followed = eligible.without(_never_at_risk(records, cohort, outcome))
-    table_of_ends = endings(followed.table, outcome).with_columns(
-        entry=(pl.col("entry_date") - _INDEX).dt.total_days(),
-        prior_outcome=pl.col("prior_1") if outcome.event else pl.lit(None, pl.Date),
-        potential_end=potential_end(followed.table, follow_up),
-    )
+    ended = endings(followed.table, outcome)
     return Cohort(
-        table_of_ends.select(_COLUMNS),
+        ended.select(
+            *_LABELS,
+            *_DATES,
+            potential_end=potential_end(ended, follow_up),
+            prior_outcome="prior_1" if outcome.event else pl.lit(None, pl.Date),
+        ),
         followed.attrition,
         followed.anchors,
         dict(sorted(outcome.causes.items())),
@@ -183,9 +175,7 @@ def _exclusions(cohort: CohortRules, outcome: OutcomeRules) -> dict[str, pl.Expr
 
     def recent(column: str, lookback: float | None) -> pl.Expr:
         days = (_INDEX - pl.col(column)).dt.total_days()
-        return (days <= whole_days(lookback) if lookback is not None else days >= 0).fill_null(
-            False
-        )
+        return days.is_not_null() & (lookback is None or days <= whole_days(lookback))
 
     fails = {}
     if cohort.washout:

@@ -15,6 +15,7 @@ from riskset.cohort.population import Population
 from riskset.cohort.queries import among, fetch_batches, latest_values, matches, within
 from riskset.cohort.rules import whole_days
 from riskset.core.arrays import Bools, Floats, Ints
+from riskset.core.errors import warn
 from riskset.core.settings import describe_duration
 from riskset.records.records import Records
 
@@ -77,8 +78,7 @@ class CodeHistory:
 
     def build(self, column: FeatureColumn) -> pl.Series:
         """A data-driven column for every patient."""
-        key = (str(column.source), str(column.system), str(column.code))
-        rows, values = self.entries.get(key, Entries()).since(column.lookback)
+        rows, values = self.entries.get(_key(column), Entries()).since(column.lookback)
         if column.kind == "flag":
             flags = np.zeros(self.patients, np.int8)
             flags[rows] = 1
@@ -121,8 +121,11 @@ def read_history(
         key: Entries(*(field.to_numpy() for field in fields))
         for key, *fields in zip(by_code.select(CODE_KEYS).rows(), *lists, strict=True)
     }
+    if columns is not None:
+        _check_vocabulary(entries, columns)
+        return CodeHistory(len(cohort), entries, {})
     common = sorted({key[2] for key in entries if len(entries[key].rows) >= rules.min_patients})
-    described = describe_codes(records, common).iter_rows() if common and columns is None else ()
+    described = describe_codes(records, common).iter_rows() if common else ()
     return CodeHistory(len(cohort), entries, {(s, code): text for s, code, text in described})
 
 
@@ -145,12 +148,29 @@ def _last_records(
 
 def _compact(batch: pl.DataFrame, cohort: Population) -> pl.DataFrame:
     found = cohort.locate(batch.with_columns(pl.col(CODE_KEYS).cast(pl.Categorical)))
-    days = (
-        cohort.table["index_date"].gather(found["row"]).to_physical() - found["date"].to_physical()
-    )
+    index_dates = cohort.table["index_date"].gather(found["row"])
     return found.select(
-        *CODE_KEYS, rows="row", days_before=days, values=pl.col("value").fill_null(np.nan)
+        *CODE_KEYS,
+        rows="row",
+        days_before=(index_dates - found["date"]).dt.total_days().cast(pl.Int32),
+        values=pl.col("value").fill_null(np.nan),
     )
+
+
+def _check_vocabulary(entries: dict[Key, Entries], columns: Sequence[FeatureColumn]) -> None:
+    """A code may be absent from new records, but not all of them by being filed differently."""
+    if entries and entries.keys().isdisjoint(map(_key, columns)):
+        found = min(entries)
+        stored = next(column.name for column in columns if column.code == found[2])
+        warn(
+            f"These records have {'/'.join(filter(None, found))!r} but none of the stored "
+            f"features, such as {stored!r}, so all of those are 0 or missing. Check that sources "
+            "and systems are named as they were in the study."
+        )
+
+
+def _key(column: FeatureColumn) -> Key:
+    return str(column.source), str(column.system), str(column.code)
 
 
 def _reach(lookback: float | None) -> float:

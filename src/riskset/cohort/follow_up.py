@@ -75,7 +75,7 @@ def with_censoring(records: Records, rules: FollowUpRules, table: ibis.Table) ->
 
 
 def endings(table: pl.DataFrame, outcome: OutcomeRules) -> pl.DataFrame:
-    """Add `time`, `event` and `reason`, from the earliest of the dates that end follow-up.
+    """Add `entry`, and `time`, `event` and `reason` from the earliest of the dates that end follow-up.
 
     On one day the outcome comes first, then the named competing events, death and censoring.
     """
@@ -88,6 +88,7 @@ def endings(table: pl.DataFrame, outcome: OutcomeRules) -> pl.DataFrame:
     candidates.sort(key=lambda candidate: candidate[1] != 1)  # Death may be the outcome.
     end = pl.min_horizontal(column for column, *_ in candidates)
     return table.with_columns(
+        entry=(pl.col("entry_date") - pl.col("index_date")).dt.total_days(),
         time=(end - pl.col("index_date")).dt.total_days(),
         event=pl.coalesce(pl.when(pl.col(c) == end).then(code) for c, code, _ in candidates),
         reason=pl.coalesce(pl.when(pl.col(c) == end).then(pl.lit(why)) for c, _, why in candidates),
