@@ -153,3 +153,15 @@ def test_threads_change_nothing(monkeypatch):
 def test_bad_options_are_refused(options, message):
     with pytest.raises(rs.InputError, match=message):
         rs.CoxNet(**options).fit(*cohort())
+
+
+def test_held_out_scores_come_from_the_other_folds():
+    X, y = cohort()
+    model = rs.CoxNet(cv=3).fit(X, y)
+    held = assign_folds(y, 3) == 1
+    coefs = rs.coxnet_path(X[~held], y[~held], penalties=[model.penalty_]).coefs[0]
+    scores = (X[held] - X[~held].mean(axis=0)) @ coefs
+    # The folds are solved to a small share of a standard error, not exactly.
+    np.testing.assert_allclose(model.held_out_scores()[held], scores, atol=0.02)
+    with pytest.raises(rs.InputError, match="come from cross-validation"):
+        rs.CoxNet(penalty=0.01).fit(X, y).held_out_scores()

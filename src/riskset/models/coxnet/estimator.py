@@ -27,6 +27,7 @@ class _Fit:
     penalty: float
     coefs: Floats
     validations: list[tuning.Validation]
+    held_out: Floats | None
 
 
 class CoxNet(TabularModel):
@@ -137,7 +138,7 @@ class CoxNet(TabularModel):
         self.coefs_ = np.column_stack([fit.coefs for fit in fits])
         self.baseline_ = Baseline.merge(list(map(_hazard, problems, self.coefs_.T)))
         self.l1_ratio_, self.penalty_ = main.l1_ratio, main.penalty
-        self.cv_results_ = _results(main.validations)
+        self.cv_results_, self._held_out = _results(main.validations), main.held_out
         if problem.penalized.any() and not main.coefs[problem.penalized].any():
             warn(
                 f"A penalty of {main.penalty:.3g} removes every penalised coefficient, so those "
@@ -163,6 +164,16 @@ class CoxNet(TabularModel):
         table = pl.DataFrame({"term": self.terms_, "estimate": self.coef_})
         table = table.with_columns(ratio=pl.col("estimate").exp())
         return table if self.spread_ is None else table.hstack(self.spread_)
+
+    def held_out_scores(self) -> Floats:
+        """Each training row's log hazard from the fold that left it out, centred on about 0."""
+        check_is_fitted(self)
+        if (scores := getattr(self, "_held_out", None)) is None:
+            raise InputError(
+                "Held-out scores come from cross-validation, and a model file does not keep "
+                "them. Fit the model with penalty=None."
+            )
+        return scores
 
     def predict(self, X: Predictors) -> Floats:
         """The log hazard of the cause of interest, against a patient whose terms are all 0."""
@@ -209,7 +220,7 @@ class CoxNet(TabularModel):
             for ratio, solver in solvers.items()
         }
         if fold is None:
-            validations, ratio, chosen = [], ratios[0], 0
+            validations, ratio, chosen, held_out = [], ratios[0], 0, None
         else:
             validations = [
                 tuning.cross_validate(problem, *candidate, fold, run, stop_early=given is None)
@@ -218,8 +229,10 @@ class CoxNet(TabularModel):
             best = min(validations, key=lambda validation: validation.loss.min())
             margin = best.se[best.loss.argmin()] if self.rule == "1se" else 0.0
             ratio, chosen = best.l1_ratio, int(np.argmax(best.loss <= best.loss.min() + margin))
+            held_out = tuning.held_out_scores(problem, best.coefs[chosen], fold)
         penalty = candidates[ratio][chosen : chosen + 1]
-        return _Fit(ratio, float(penalty[0]), path.follow(solvers[ratio], penalty)[0], validations)
+        coefs = path.follow(solvers[ratio], penalty)[0]
+        return _Fit(ratio, float(penalty[0]), coefs, validations, held_out)
 
     def _spread(
         self, problem: Problem, fit: _Fit, patient: Ints, run: tuning.Map

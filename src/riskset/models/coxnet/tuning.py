@@ -117,6 +117,15 @@ def cross_validate(
     return Validation(l1_ratio, penalties[: len(coefs)], losses, events, coefs)
 
 
+def held_out_scores(problem: Problem, coefs: Floats, fold: Ints) -> Floats:
+    """Each row's linear predictor under its fold's `coefs`, against that fit's average row."""
+    scores = np.empty(len(fold))
+    for k, own in enumerate(coefs):
+        eta = problem.columns.product(np.arange(len(own)), own)
+        scores[fold == k] = eta[fold == k] - np.average(eta, weights=problem.weights * (fold != k))
+    return scores
+
+
 def _settled(losses: Floats) -> bool:
     """Whether the loss has clearly turned upwards, or has fallen and come to rest."""
     totals = losses.sum(axis=1)
