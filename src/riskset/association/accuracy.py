@@ -55,6 +55,8 @@ class JointPrior:
     @cached_property
     def nodes(self) -> Nodes | None:
         """The prior as weighted points; None if it has no mass."""
+        if any(lowest > highest for lowest, highest in self.bounds):
+            return None
         if self.uncertain:
             return integrate(self.log_density, *self.bounds)
         values = np.array([[lowest for lowest, _ in self.bounds]])

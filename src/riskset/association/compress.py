@@ -16,7 +16,7 @@ from riskset.core.arrays import Floats, Ints
 from riskset.core.jit import kernel
 
 FEW_ROWS = 100
-_FINE, _COARSE = 1 / 16, 1 / 4
+_FINE, _COARSE = 1 / 16, 1 / 5
 _EDGE = 35.0  # Beyond this log-odds, a row's log likelihood is a straight line.
 _SPARE = 3  # Knots needed on each side of a row.
 _PROBE_ROWS = 2_000
@@ -115,7 +115,7 @@ def _spacing(eta: Floats, patients: float) -> float:
     slight bends in the curve are then all that the data say about accuracy.
     """
     spread = eta[:: max(len(eta) // _PROBE_ROWS, 1)].std()
-    return max(min(_COARSE, _COARSE * (20_000 / patients) ** (1 / 6), spread / 3), _FINE / 2)
+    return max(min(_COARSE, _COARSE * (75_000 / patients) ** (1 / 6), spread / 3), _FINE / 2)
 
 
 @kernel

@@ -1,6 +1,7 @@
 """The patients who share one sensitivity and specificity, and what is believed of those."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -98,17 +99,21 @@ def make_groups(
             tally = Tally.count(flagged, sample.truth[inside], reviews[inside])
         exposure = len(flagged) if sample.periods is None else sample.periods[inside].sum()
         share = float(flagged.sum() / exposure)
-        try:
+        with nullcontext() if label is None else _prefixed(f"In group {label!r}"):
             prior = JointPrior.known(1.0, 1.0)
             if priors is not None:
                 prior = _combine(tally, **{name: values[k] for name, values in stated.items()})
             groups.append(Group(label, everyone, unreviewed, share, prior, tally))
             _refuse_impossible(groups[-1])
-        except InputError as error:
-            if label is None:
-                raise
-            raise InputError(f"In group {label!r}: {error}") from error
     return groups
+
+
+@contextmanager
+def _prefixed(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error
 
 
 def _by_group(name: str, value: PriorLike, labels: list[Any]) -> list[PriorLike]:
@@ -149,7 +154,8 @@ def _combine(
                 f"{reason}, so {name} needs a prior. Give a number, or a range such as "
                 f"beta(80, 20) or uniform(0.7, 0.9), or review some {kind} charts."
             )
-        priors.append(_FROM_CHARTS if value is None else as_prior(value, name))
+        with _prefixed(name):
+            priors.append(_FROM_CHARTS if value is None else as_prior(value))
     return JointPrior.independent(*priors)
 
 

@@ -168,17 +168,14 @@ def parse(text: str) -> Prior | JointPrior:
     return _WRITTEN[name](*values, **named)
 
 
-def as_prior(value: PriorLike, name: str) -> Prior:
+def as_prior(value: PriorLike) -> Prior:
     """The prior for one of sensitivity and specificity, from any way of giving it."""
-    try:
-        prior = parse(value) if isinstance(value, str) else value
-        if isinstance(prior, JointPrior):
-            raise InputError(f"{prior} describes both measures at once. Give it as accuracy.")
-        if isinstance(prior, Prior):
-            return prior
-        return _from_scipy(prior) if hasattr(prior, "logpdf") else _known(prior)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from error
+    prior = parse(value) if isinstance(value, str) else value
+    if isinstance(prior, JointPrior):
+        raise InputError(f"{prior} describes both measures at once. Give it as accuracy.")
+    if isinstance(prior, Prior):
+        return prior
+    return _from_scipy(prior) if hasattr(prior, "logpdf") else _known(prior)
 
 
 def as_joint_prior(value: PriorLike) -> JointPrior:

@@ -62,9 +62,7 @@ def integrate(
     log_density: LogDensity, sensitivity: Range, specificity: Range, floor: float = 1.0
 ) -> Nodes | None:
     """Integrate where sensitivity + specificity exceeds `floor`; None if there is no mass."""
-    if sensitivity[1] + specificity[1] <= floor or sensitivity[0] > sensitivity[1]:
-        return None
-    if specificity[0] > specificity[1]:
+    if sensitivity[1] + specificity[1] <= floor:
         return None
 
     def on_grid(a: Floats, b: Floats) -> Floats:

@@ -1,33 +1,39 @@
-"""`[association]`: odds ratios for the true outcome within a window, corrected for coding errors."""
+"""`[association]`: odds ratios for the outcome within a window, corrected for coding errors."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import polars as pl
 from pydantic import AfterValidator, ValidationInfo, model_validator
 
 from riskset.association.priors import as_joint_prior, as_prior
-from riskset.cohort import whole_days
 from riskset.cohort.rules import Span
 from riskset.core.errors import InputError
-from riskset.core.settings import Section
+from riskset.core.settings import Section, StudyPath
+from riskset.core.table_files import folded
+from riskset.core.tables import read_table
 from riskset.study.association_window import Window
 from riskset.study.data import StudyData
 from riskset.study.odds_ratios import OddsRatios
+from riskset.study.review_sheet import FIXED_ANSWER, Reviews, read_fixed_date_reviews
 
 EXPOSURE = "exposure"
-_FLAG, _ANSWER, _PROBABILITY = "(flag)", "(answer)", "(probability)"  # No feature has such a name.
-_MEASURED_BY = {False: ("unflagged", "sensitivity"), True: ("flagged", "specificity")}
+_FLAG = "(flag)"  # No feature can have a name in brackets.
+_CHART_COLUMNS = {"reviewed": "(answer)", "sampling_probability": "(probability)"}
+_ONE_SIDED = (
+    "Charts were not reviewed on both sides of the screen, so they cannot show how many cases the "
+    "codes miss, and sensitivity rests on its prior."
+)
 
 
 def _readable(given: Any, info: ValidationInfo) -> Any:
     """Refuse a mistyped prior when the file is read, not after the cohort is built."""
+    read = as_joint_prior if info.field_name == "accuracy" else as_prior
     for prior in given.values() if isinstance(given, dict) else [given]:
-        if info.field_name == "accuracy":
-            as_joint_prior(prior)
-        else:
-            as_prior(prior, "the prior")
+        if prior is not None:
+            read(prior)
     return given
 
 
@@ -36,14 +42,21 @@ WrittenPrior = Annotated[Any, AfterValidator(_readable)]
 
 
 class AssociationSettings(Section):
-    """The outcome counts if it comes after the index date and no later than `horizon` after it.
+    """`[association]`. The keys not listed here are arguments of `corrected_association`.
 
-    `predictors` and `by` name features, or "exposure" for the study's groups. The other keys are
-    the arguments of `corrected_association`.
+    Attributes
+    ----------
+    horizon
+        The outcome counts if it comes after the index date, and no later than this after it.
+    predictors, by
+        Features, or "exposure" for the study's groups.
+    reviews
+        The filled-in sheet. By default that of `[incidence]`, if it has fixed-date answers.
     """
 
     horizon: Span
     predictors: tuple[str, ...] | None = None
+    reviews: StudyPath | None = None
     sensitivity: WrittenPrior = None
     specificity: WrittenPrior = None
     accuracy: WrittenPrior = None
@@ -58,46 +71,53 @@ class AssociationSettings(Section):
             raise InputError("predictors needs at least one name.")
         return self
 
-    @property
-    def days(self) -> int:
-        """The fixed date, in whole days from the index date."""
-        return whole_days(self.horizon)
-
 
 def correct_associations(
     data: StudyData,
     settings: AssociationSettings,
     adjust: Sequence[str] | None = None,
-    charts: pl.DataFrame | None = None,
+    shared_sheet: Path | None = None,
 ) -> OddsRatios:
     """Fit the naive and corrected models on those who could be followed through the window.
 
-    `adjust` is that of `[exposure]`. `charts` has a row per patient of the cohort: the `screen`,
-    the `probability` of being drawn, and the `answer` at the fixed date, null if not reviewed.
+    `adjust` is that of `[exposure]`, and `shared_sheet` the reviews of `[incidence]`.
     """
+    sheet = _sheet(settings, shared_sheet)
     window = Window.of(data.cohort, settings.horizon, data.seed)
     names = settings.predictors or _default_predictors(data, adjust)
     everyone, labels = _columns(data, [*names, *filter(None, [settings.by])])
     table = everyone.with_columns(window.flagged.alias(_FLAG)).filter(window.kept)
-    # Nobody asked for the default predictors, so one that says nothing is no error.
-    names = [
-        name for name in names if settings.predictors or table[name].drop_nulls().n_unique() > 1
-    ]
-    options = settings.model_dump(exclude={"horizon", "predictors"})
+    if not settings.predictors:  # Nobody asked for these, so one that says nothing is no error.
+        names = [name for name in names if table[name].drop_nulls().n_unique() > 1]
+    options = settings.model_dump(exclude={"horizon", "predictors", "reviews"})
     cautions: list[str] = []
-    if charts is not None:
-        reviewed, cautions = _usable_charts(charts.filter(window.kept), table, settings.by)
-        if reviewed[_ANSWER].count():
-            table = table.hstack(reviewed)
-            options |= {"reviewed": _ANSWER, "sampling_probability": _PROBABILITY}
+    if sheet is not None:
+        reviews = read_fixed_date_reviews(sheet, data.cohort, settings.horizon)
+        charts, cautions = _usable_charts(reviews, window, table, settings.by)
+        table, options = table.hstack(charts), options | _CHART_COLUMNS
     try:
-        window.require_flags()
         ratios = OddsRatios.fit(
             table, _FLAG, names, labels, missing="indicator", random_state=data.seed, **options
         )
     except InputError as error:
         raise InputError(" ".join([f"[association]: {error}", *cautions])) from error
     return replace(ratios, window=window, cautions=tuple(cautions))
+
+
+def _sheet(settings: AssociationSettings, shared: Path | None) -> Path | None:
+    """The sheet that supplies the validation, if one does."""
+    if settings.reviews is not None or settings.method == "joint":
+        return settings.reviews
+    for column in read_table(shared, text=True) if shared else ():
+        if folded(column.name) == folded(FIXED_ANSWER) and column.count():
+            return shared
+    if settings.accuracy is None and None in (settings.sensitivity, settings.specificity):
+        raise InputError(
+            "[association] needs a prior for both sensitivity and specificity, as in sensitivity = "
+            '"beta(80, 20)", or charts: draw them with riskset review, fill in '
+            f'{FIXED_ANSWER}, and name the sheet, as in reviews = "review.csv".'
+        )
+    return None
 
 
 def _default_predictors(data: StudyData, adjust: Sequence[str] | None) -> list[str]:
@@ -115,30 +135,25 @@ def _columns(data: StudyData, names: Sequence[str]) -> tuple[pl.DataFrame, dict[
 
 
 def _usable_charts(
-    charts: pl.DataFrame, table: pl.DataFrame, by: str | None
+    reviews: Reviews, window: Window, table: pl.DataFrame, by: str | None
 ) -> tuple[pl.DataFrame, list[str]]:
-    """The answers that can stand for all flagged or all unflagged patients, and their chances.
+    """The answers that can stand for all flagged or all unflagged patients, with any caution.
 
-    The screen splits the unflagged into very different halves. Each must have been reviewed, and
-    each is weighted up to its own size, which allows for a sheet that is only partly filled in.
+    Unflagged screen-positives are mostly cases coded late. Without screen-negatives beside them,
+    they would make sensitivity look dismal.
     """
-    charts = charts.with_columns(table[_FLAG], group=table[by] if by else 0)
-    side, answered = ("group", _FLAG), pl.col("answer").is_not_null()
-    weight = pl.when(answered).then(1 / pl.col("probability"))
-    charts = charts.with_columns(
-        chance=(weight.sum() / pl.len()).over(*side, "screen") / weight,
-        covered=answered.any().over(*side, "screen"),
-    ).with_columns(usable=pl.col("covered").all().over(side))
-    cautions = []
-    for flagged in charts.filter(~pl.col("usable"))[_FLAG].unique().sort():
-        kind, measure = _MEASURED_BY[flagged]
-        cautions.append(
-            f"The review does not cover the {kind} patients{' of every group' if by else ''}"
-            f"{'' if flagged else ' on both sides of the screen'}, so {measure} rests on its prior."
-        )
-    reviewed = charts.select(
-        pl.when("usable").then("answer").alias(_ANSWER),
-        # Only ratios matter within a side, and these must be probabilities.
-        (pl.col("chance") / pl.col("chance").max()).alias(_PROBABILITY),
+    sides = [0, 1] if reviews.screen_positives < len(reviews.table) else [1]
+    answered = pl.when(pl.col("answer").is_not_null()).then("screen")
+    covered = pl.all_horizontal((answered == side).any() for side in sides)
+    charts = reviews.table.filter(window.kept).with_columns(
+        table[_FLAG], group=table[by] if by else 0
     )
-    return reviewed, cautions
+    usable = charts.select(pl.col(_FLAG) | covered.over("group")).to_series()
+    charts = charts.select(pl.when(usable).then("answer"), "sampling_probability")
+    if not charts["answer"].count():
+        raise InputError(
+            "[association]: the sheet has no usable answer at the fixed date. Review more charts, "
+            "or give both priors and remove reviews."
+        )
+    charts.columns = list(_CHART_COLUMNS.values())
+    return charts, [] if usable.all() else [_ONE_SIDED]

@@ -1,7 +1,7 @@
 """Who can be said to have had the outcome within a fixed window, or not.
 
-Keeping a patient because their event came before they were lost would overstate the odds. So a
-patient stays only if they would have been observed to the window's end whatever happened to them.
+Keeping a patient because an event or a death came before they were lost would select on the
+outcome. So a patient stays only if observation would have lasted to the window's end regardless.
 """
 
 from dataclasses import dataclass
@@ -11,67 +11,49 @@ import polars as pl
 
 from riskset.cohort import Cohort, whole_days
 from riskset.core.errors import InputError, plural
-from riskset.core.outcome import outcome
 from riskset.core.settings import describe_duration
-from riskset.curves import kaplan_meier
 from riskset.study.disclosure import Disclosure
 from riskset.study.results import Document
-
-_LATE = "Entered observation after the index date"
-_LOST = "Observation ended, or would have but for death, before the window did"
+from riskset.study.review_cohort import potential_follow_up
 
 
 @dataclass(frozen=True)
 class Window:
-    """The `horizon` in days, and a value for each patient of the cohort.
+    """The outcome within `horizon` days, for each patient of the cohort.
 
     Attributes
     ----------
-    reason
-        Why the patient is left out; null for those who are kept.
-    flagged
-        Whether the outcome was recorded within the window.
+    kept, flagged
+        Whether the patient is analysed, and whether the outcome was recorded within the window.
+    left_out
+        How many are not analysed, by reason.
     events
-        How many had it recorded at any time.
+        How many had the outcome recorded at any time.
     """
 
     horizon: float
-    reason: pl.Series
+    kept: pl.Series
     flagged: pl.Series
+    left_out: dict[str, int]
     events: int
 
     @classmethod
     def of(cls, cohort: Cohort, horizon: float, seed: int) -> "Window":
         days, table = whole_days(horizon), cohort.table
-        on_time = table["entry"] == 0
-        lasts = pl.Series(_would_last(table, on_time, days, seed))
-        reason = pl.when(~on_time).then(pl.lit(_LATE)).when(~lasts).then(pl.lit(_LOST))
-        event = table["event"] == 1
-        return cls(
-            horizon,
-            pl.select(reason).to_series(),
-            event & (table["time"] <= days),
-            int(event.sum()),
-        )
-
-    @property
-    def kept(self) -> pl.Series:
-        return self.reason.is_null()
-
-    @property
-    def left_out(self) -> dict[str, int]:
-        """How many patients were left out, by reason."""
-        return {reason: int((self.reason == reason).sum()) for reason in (_LATE, _LOST)}
-
-    def require_flags(self) -> None:
-        """Refuse a window that leaves nothing to model."""
-        flagged = self.flagged.filter(self.kept)
-        if flagged.all() or not flagged.any():
+        on_time, event = table["entry"] == 0, table["event"] == 1
+        lasts = potential_follow_up(cohort, np.random.default_rng(seed))[0] >= days
+        kept, flagged = on_time & pl.Series(lasts), event & (table["time"] <= days)
+        if not 0 < (cases := int((kept & flagged).sum())) < kept.sum():
             raise InputError(
-                f"{plural(len(flagged), 'patient')} could be followed for "
-                f"{describe_duration(self.horizon)}, and {flagged.sum():,} had the outcome by then. "
+                f"[association]: {plural(int(kept.sum()), 'patient')} could be followed for "
+                f"{describe_duration(horizon)}, and {cases:,} of them had the outcome by then. "
                 "Choose another horizon."
             )
+        left_out = {
+            "Entered observation after the index date": int((~on_time).sum()),
+            "Not observable to the end of the window": int((on_time & ~kept).sum()),
+        }
+        return cls(horizon, kept, flagged, left_out, int(event.sum()))
 
     def shareable(self, disclosure: Disclosure) -> Document:
         # The cohort's size and its number of events are shown elsewhere.
@@ -88,22 +70,3 @@ class Window:
                 if count != 0
             ],
         }
-
-
-def _would_last(table: pl.DataFrame, on_time: pl.Series, days: int, seed: int) -> np.ndarray:
-    """Whether observation would have lasted `days`, had the patient not died.
-
-    Where a death hides that, it is drawn with the chance that others who had been observed for as
-    long went on to last. Keeping all of the dead, or none, would select on their fate.
-    """
-    known = table["potential_end"].is_not_null().to_numpy()
-    end = table["potential_end"].fill_null(table["observation_end"])
-    observed = (end - table["index_date"]).dt.total_days().to_numpy()
-    lasts = observed >= days
-    hidden = np.flatnonzero(~known & ~lasts & on_time.to_numpy())
-    if len(hidden) and lasts[on_time].any():
-        # An end on the day of a death would not have hidden it, so deaths come just before.
-        staying = kaplan_meier(outcome((observed - 0.5 * ~known)[on_time], known[on_time]))
-        chance = staying.at([days - 1, *(observed[hidden] - 1)])["estimate"].to_numpy()
-        lasts[hidden] = np.random.default_rng(seed).random(len(hidden)) < chance[0] / chance[1:]
-    return lasts

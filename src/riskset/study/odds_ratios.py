@@ -32,8 +32,8 @@ _METHODS = {
 }
 # The exact messages of these quote shares from which small counts could follow.
 _WITHOUT_NUMBERS = {
-    "flagged_share": "The stated accuracy does not fit the share of patients who are flagged, which "
-    "must lie between 1 − specificity and sensitivity. Use values that hold in this population.",
+    "flagged_share": "The stated accuracy does not fit the share of patients who are flagged, "
+    "which must lie between 1 − specificity and sensitivity. Use values that hold here.",
     "prior_tail": "The fit pulls sensitivity or specificity far from what was expected. Either the "
     "expectation is wrong, or the logistic model is. Compare the fixed-accuracy fit.",
 }
@@ -168,9 +168,14 @@ class OddsRatios(Printable):
             and "It covers the patients whose observation would have lasted through the window "
             "whatever happened to them; a death without the outcome counts as not having it.",
             _METHODS[fit.method],
+            *(
+                f"Accuracy{'' if group is None else f' in {group}'}: {prior}."
+                for group, prior in fit.priors.items()
+                if not prior.startswith("validation")  # Its counts may be small.
+            ),
             fit.reviewed and "Reviewed charts entered the likelihood, by their sampling design.",
-            f"Its intervals are {INTERVAL_NAMES[fit.interval]} intervals; those of the simpler fits "
-            "beside it are Wald's.",
+            f"Its intervals are {INTERVAL_NAMES[fit.interval]} intervals; those of the simpler "
+            "fits beside it are Wald’s.",
         ]
         return " ".join(filter(None, sentences))
 

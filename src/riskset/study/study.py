@@ -115,7 +115,8 @@ class Study:
         parts["risk_factors"] = find_risk_factors(data, settings.risk_factors)
         if settings.association:
             adjust = settings.exposure.adjust if settings.exposure else None
-            parts["association"] = correct_associations(data, settings.association, adjust)
+            sheet = settings.incidence.reviews if settings.incidence else None
+            parts["association"] = correct_associations(data, settings.association, adjust, sheet)
         title = settings.report.title or summary.title
         return Results(title, parts, settings.seed, settings.report.min_count, models)
 
