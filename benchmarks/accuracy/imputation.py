@@ -12,9 +12,7 @@ from scipy.special import expit
 
 import riskset as rs
 
-TRUTH = {"age": 0.4, "log(lab)": 0.5, "diabetes": 0.5, "smoking[1 former]": 0.2}
-TRUTH["smoking[2 current]"] = 0.6
-FORMULA = "age + log(lab) + diabetes + smoking"
+TRUTH = {"age": 0.4, "lab": 0.5, "diabetes": 0.5, "smoking[former]": 0.2, "smoking[current]": 0.6}
 
 
 def simulate(patients, rng):
@@ -26,7 +24,8 @@ def simulate(patients, rng):
     eta = np.dot(list(TRUTH.values()), [age, log_lab, diabetes, smoking == 1, smoking == 2])
     onset, end = rng.exponential(20 * np.exp(-eta)), rng.uniform(0, 10, patients)
     y = rs.outcome(np.minimum(onset, end), onset <= end)
-    levels = np.array(["0 never", "1 former", "2 current"])
+    names = ["never", "former", "current"]
+    levels = pl.Series(names, dtype=pl.Enum(names))
     full = pl.DataFrame(
         {"age": age, "lab": np.exp(log_lab), "diabetes": diabetes, "smoking": levels[smoking]}
     )
@@ -39,7 +38,7 @@ def simulate(patients, rng):
 
 def analyses(full, gaps, y, imputations, seed):
     def fit(table, outcome=y):
-        return rs.Cox(formula=FORMULA).fit(table, outcome)
+        return rs.Cox().fit(table.with_columns(pl.col("lab").log()), outcome)
 
     def pooled(outcome):
         imputer = rs.ChainedImputer(imputations, random_state=seed, log=["lab"])

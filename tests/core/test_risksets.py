@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 import riskset as rs
-from riskset.core.risksets import TIES, RiskSets
+from riskset.core.risksets import TIES, RiskSets, count_up_to
 from tests.curves.classic import awkward
 
 
@@ -76,6 +76,12 @@ def test_gradient_and_curvature_match_finite_differences(ties):
     up, down = (np.array([sets.evaluate(eta + d).loglik for d in s * np.eye(30)]) for s in (h, -h))
     assert_allclose(fit.gradient, (up - down) / (2 * h), atol=1e-7)
     assert_allclose(sets.curvature(fit), (2 * fit.loglik - up - down) / h**2, atol=1e-5)
+
+
+@given(st.lists(st.integers(0, 9), max_size=20))
+def test_count_up_to_is_searchsorted(ordered):
+    ordered, values = np.sort(np.array(ordered, float)), np.arange(-1, 10, 0.5)
+    assert_allclose(count_up_to(ordered, values), np.searchsorted(ordered, values, "right"))
 
 
 def test_no_events_give_an_empty_likelihood():

@@ -10,6 +10,7 @@ import riskset as rs
 from riskset.core.risksets import TIES, RiskSets
 from riskset.models.cox import maximise
 from riskset.models.cox.derivatives import information, score_residuals
+from riskset.models.cox.matrix import Matrix
 from tests.curves.classic import awkward
 from tests.models.cox_tables import FIXED, FRAME, cohort
 
@@ -116,7 +117,7 @@ def test_risks_with_a_competing_cause_match_r():
 def test_derivatives_match_finite_differences(ties):
     y, _, weights = awkward(3, late=True)
     matrix, coef = np.random.default_rng(0).normal(size=(60, 3)), np.array([0.3, -0.5, 0.1])
-    strata = np.arange(60) % 2
+    matrix[:, 1], strata = matrix[:, 1] > 0.5, np.arange(60) % 2
     sets, h = RiskSets(y, 1, weights, strata, ties), 1e-5
 
     def score(coef, sets=sets):
@@ -124,13 +125,29 @@ def test_derivatives_match_finite_differences(ties):
 
     fit = sets.evaluate(matrix @ coef)
     slopes = [(score(coef - d) - score(coef + d)) / (2 * h) for d in h * np.eye(3)]
-    assert_allclose(information(matrix, sets, fit), slopes, 1e-7)
-    shares = np.array(list(score_residuals(matrix, sets, fit)))
+    stored = Matrix(matrix.T, 3, weights)
+    assert_allclose(information(stored, sets, fit), slopes, 1e-7)
+    shares = np.array(list(score_residuals(stored, sets, fit)))
     assert_allclose(shares.sum(axis=1), score(coef))
     if ties == "breslow":  # Only here is a residual exactly the score's slope by the log weight.
         for row in range(10):
             nudged = RiskSets(y, 1, weights * (1 + h * (np.arange(60) == row)), strata, ties)
             assert_allclose(shares[:, row], (score(coef, nudged) - score(coef)) / h, atol=1e-4)
+
+
+@pytest.mark.parametrize("kinds", ["", "f", "n", "fnffcnf"])
+def test_the_stored_matrix_acts_as_the_array(kinds):
+    rng, n = np.random.default_rng(0), 5000
+    makers = {"n": lambda u: u, "f": lambda u: u < 0.3, "c": lambda u: u < 0.9}
+    array = np.reshape([1.0 * makers[kind](rng.random(n)) for kind in kinds], (len(kinds), n)).T
+    weights, coef = rng.random(n), rng.normal(size=len(kinds))
+    matrix = Matrix(array.T, len(kinds), weights)
+    assert_allclose(matrix.means, weights @ array / weights.sum())
+    array = array - matrix.offsets
+    assert_allclose(matrix @ coef, array @ coef, atol=1e-12)
+    assert_allclose(weights**2 @ matrix, weights**2 @ array)
+    assert_allclose(matrix.gram(weights), array.T * weights @ array)
+    assert_allclose(np.ravel(list(matrix.columns())), array.T.ravel())
 
 
 def test_follow_up_cut_into_intervals_gives_the_same_fit():
@@ -204,7 +221,10 @@ def test_a_wide_fit_with_strong_effects_reaches_the_optimum():
     assert solution.converged
     assert not solution.unbounded.any()
     assert_allclose(solution.likelihood.gradient @ matrix, 0, atol=1e-6)
-    exact = information(matrix, sets, solution.likelihood)
+    exact = information(Matrix(matrix.T, 60, sets.weights), sets, solution.likelihood)
+    assert_allclose(
+        solution.likelihood.log_hazard, sets.evaluate(matrix @ solution.coef).log_hazard
+    )
     assert_allclose(solution.covariance @ exact, np.eye(60), atol=1e-5)
 
 

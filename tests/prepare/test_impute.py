@@ -3,14 +3,11 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
 from polars.testing import assert_frame_equal
 from sklearn.pipeline import make_pipeline
 
 import riskset as rs
-from riskset.prepare.impute_matching import Donors, _locate
+from riskset.prepare.impute_matching import Donors
 
 
 def tables(n=1500, seed=0):
@@ -132,12 +129,6 @@ def test_tied_predictions_draw_from_all_their_donors():
 def test_the_fitted_state_does_not_grow_with_the_patients():
     small, large = (rs.ChainedImputer(1, 1).fit(tables(n)[1]) for n in (15_000, 30_000))
     assert len(pickle.dumps(large)) == pytest.approx(len(pickle.dumps(small)), rel=0.01)
-
-
-@given(st.lists(st.integers(0, 9), max_size=20))
-def test_locate_is_searchsorted(edges):
-    edges, values = np.sort(np.array(edges, float)), np.arange(-1, 10, 0.5)
-    assert_array_equal(_locate(edges, values), np.searchsorted(edges, values))
 
 
 def test_the_pool_is_the_five_nearest_donors():

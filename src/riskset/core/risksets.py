@@ -91,9 +91,9 @@ class RiskSets:
         # A stratum and a rank among all event times make one sortable key.
         clock = np.unique(y["time"][self.is_event])
         origin = self.strata * (len(clock) + 1)
-        exit_key = origin + np.searchsorted(clock, y["time"], side="right")
+        exit_key = origin + count_up_to(clock, y["time"].copy())
         entry = entry_of(y)
-        entry_key = origin if entry is None else origin + np.searchsorted(clock, entry, "right")
+        entry_key = origin if entry is None else origin + count_up_to(clock, entry.copy())
         keys = np.unique(exit_key[self.is_event])
         stratum, rank = np.divmod(keys, len(clock) + 1)
 
@@ -160,6 +160,22 @@ class RiskSets:
             late = self._late, self.first, self.stop, self.is_event
             _discount_waiting(sums, running, steps, own_discount, *late)
         return sums
+
+
+@kernel
+def count_up_to(ordered: Floats, values: Floats) -> Ints:
+    """How many of `ordered` are at or below each value, as `searchsorted` would say, but faster.
+
+    All the searches halve in step, so none branches or waits on another's memory.
+    """
+    counts = np.zeros(len(values), np.int64)
+    width = len(ordered)
+    while width > 0:
+        half = (width + 1) // 2
+        for i in range(len(values)):
+            counts[i] += half * (ordered[np.uint64(counts[i] + half - 1)] <= values[i])
+        width //= 2
+    return counts
 
 
 @kernel

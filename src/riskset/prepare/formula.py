@@ -28,6 +28,8 @@ class Formula:
     @classmethod
     def parse(cls, text: str) -> "Formula":
         terms = _expand_operators(text)
+        if not terms:
+            raise InputError(f"The formula {text!r} has no terms. Name at least one column.")
         position = {part: k for k, part in enumerate(dict.fromkeys(sum(terms, ())))}
         return cls(
             tuple(read_factor(*part) for part in position),

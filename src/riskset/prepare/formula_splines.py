@@ -48,7 +48,7 @@ class Spline:
                 raise InputError(f"{name} needs a whole df from {least} to {MAX_DF}.")
             inner = np.quantile(seen, np.linspace(0, 1, int(df) - least + 2))
         else:
-            inner = as_floats(knots, f"knots of {name}")
+            inner = as_floats(np.ravel(knots), f"knots of {name}")
             if ((inner <= low) | (inner >= high)).any():
                 raise InputError(f"The knots of {name} must lie between {low:g} and {high:g}.")
         padded = np.pad(np.union1d(inner, [low, high]), degree, mode="edge")

@@ -1,7 +1,7 @@
 """Multiple imputation by chained equations."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -99,6 +99,10 @@ class ChainedImputer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         left_out = _names(self.auxiliary)
         return np.array([name for name in self.schema_.names if name not in left_out], object)
 
+    @property
+    def _logs_skewed(self) -> bool:
+        return isinstance(self.log, str) and self.log == "skewed"
+
     def _train(self, X: Predictors, outcome: Outcome | None) -> tuple[Table, list[Fills]]:
         table = self._learn_table(X)
         columns = _columns(table)
@@ -156,7 +160,7 @@ class ChainedImputer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         if not isinstance(self.by, str | None):
             raise InputError(f"by must name one column, not {self.by!r}.")
         table = Table.learn(X, [self.by] if self.by else [])
-        logged = [] if self.log == "skewed" else _names(self.log)
+        logged = [] if self._logs_skewed else _names(self.log)
         require_columns(table.schema.names, [*logged, *_names(self.auxiliary)], "X")
         width = sum(len(variable.levels) or 1 for variable in table.variables)
         if not 0 < len(table) * width <= MAX_DENSE_CELLS:
@@ -176,7 +180,7 @@ class ChainedImputer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
                 f"for imputing is {MAX_LEVELS}. Group its levels, or make missing one of them."
             )
         can_log = variable.kind == "number" and seen.min() >= 0
-        if self.log == "skewed":
+        if self._logs_skewed:
             logged = can_log and ((seen - seen.mean()) ** 3).mean() > _SKEWED * seen.std() ** 3
         elif (logged := variable.name in _names(self.log)) and not can_log:
             raise InputError(
@@ -218,7 +222,8 @@ class ChainedImputer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
                 values[np.isnan(values)] = fills[j]
                 original = _like(original, variable, values)
             completed.append(original.alias(variable.name))
-        return pl.DataFrame(completed).drop(_names(self.auxiliary))
+        left_out = _names(self.auxiliary)
+        return pl.DataFrame([column for column in completed if column.name not in left_out])
 
 
 def _columns(table: Table) -> list[Floats]:
@@ -226,7 +231,9 @@ def _columns(table: Table) -> list[Floats]:
 
 
 def _names(columns: Sequence[str] | str) -> list[str]:
-    return [columns] if isinstance(columns, str) else list(columns or ())
+    if not isinstance(columns, Iterable | None):
+        raise InputError(f"log and auxiliary take a list of column names, not {columns!r}.")
+    return [columns] if isinstance(columns, str) else [] if columns is None else list(columns)
 
 
 def _outcome_predictors(outcome: Outcome, n_rows: int) -> Iterator[Floats]:

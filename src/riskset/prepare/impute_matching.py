@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from riskset.core.arrays import Floats, Ints
 from riskset.core.jit import kernel
+from riskset.core.risksets import count_up_to
 
 Chance: TypeAlias = Callable[[Ints], Floats]
 """A fresh uniform number for each of the given rows."""
@@ -49,7 +50,7 @@ class Matcher:
         """A value for each of `rows`."""
         prediction = _predict(state, self.predictors, self.coef, rows) + _JITTER * chance(rows)
         member = (chance(rows) * self.pools.shape[1]).astype(np.intp)
-        return self.pools[_locate(self.edges, prediction), member]
+        return self.pools[count_up_to(self.edges, prediction), member]
 
 
 @dataclass(frozen=True)
@@ -92,16 +93,14 @@ class Donors:
     def summary(self) -> Matcher:
         """Draws from quantiles of the values within bands of prediction: no donor's own pair."""
         n_pools = int(np.clip(len(self.values) // _POOL_SIZE, 1, _MAX_POOLS))
-        bounds = np.arange(n_pools + 1) * len(self.values) // n_pools
-        size = min(_MAX_QUANTILES, len(self.values) // n_pools)
-        # Staggered from pool to pool, so that together they also reach into the tails.
-        offsets = (0.5 + np.arange(n_pools) * 0.618034) % 1
-        pools = [
-            np.sort(band)[((np.arange(size) + offset) * len(band) / size).astype(np.intp)]
-            for band, offset in zip(np.split(self.values, bounds[1:-1]), offsets, strict=True)
-        ]
-        edges = (self.predictions[bounds[1:-1] - 1] + self.predictions[bounds[1:-1]]) / 2
-        return Matcher(self.predictors, self.coef, edges, np.array(pools))
+        starts = np.arange(n_pools) * len(self.values) // n_pools
+        width = len(self.values) // n_pools
+        bands = np.sort(self.values[starts[:, None] + np.arange(width)])
+        # The quantiles are staggered from band to band, so that together they reach the tails.
+        size, offsets = min(_MAX_QUANTILES, width), (0.5 + np.arange(n_pools) * 0.618034) % 1
+        ranks = ((np.arange(size) + offsets[:, None]) * width / size).astype(np.intp)
+        edges = (self.predictions[starts[1:] - 1] + self.predictions[starts[1:]]) / 2
+        return Matcher(self.predictors, self.coef, edges, np.take_along_axis(bands, ranks, axis=1))
 
 
 def draw_level(matchers: Sequence[Matcher], state: Floats, rows: Ints, chance: Chance) -> Floats:
@@ -165,16 +164,3 @@ def _gather(state: Floats, predictors: Ints, rows: Ints, scale: Floats) -> Float
         for i in range(len(rows)):
             block[j, i] = column[np.uint64(rows[i])] * scale[i]
     return block
-
-
-@kernel
-def _locate(edges: Floats, values: Floats) -> Ints:
-    """How many edges lie below each value. All searches halve in step, so none waits on memory."""
-    below = np.zeros(len(values), np.uint64)
-    width = len(edges)
-    while width > 0:
-        half = np.uint64((width + 1) // 2)
-        for i in range(len(values)):
-            below[i] += half * np.uint64(edges[below[i] + half - np.uint64(1)] < values[i])
-        width //= 2
-    return below

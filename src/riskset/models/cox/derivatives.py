@@ -1,7 +1,7 @@
 """Derivatives of the partial likelihood by the coefficients of a design matrix.
 
-The matrix should have centred, contiguous columns. Everything here is built from
-`RiskSets.totals` and `RiskSets.accumulate`, so it holds for any kind of risk set.
+Everything here is built from `RiskSets.totals` and `RiskSets.accumulate`, so it holds for any
+kind of risk set.
 """
 
 from collections.abc import Iterator
@@ -10,12 +10,11 @@ import numpy as np
 
 from riskset.core.arrays import Floats
 from riskset.core.risksets import PartialLikelihood, RiskSets
-
-_BLOCK_ROWS = 2048  # Few enough that a scaled block is still in cache when BLAS reads it.
+from riskset.models.cox.matrix import Matrix
 
 
 def information(
-    matrix: Floats, sets: RiskSets, fit: PartialLikelihood, emphasis: Floats | None = None
+    matrix: Matrix, sets: RiskSets, fit: PartialLikelihood, emphasis: Floats | None = None
 ) -> Floats:
     """Minus the Hessian. `emphasis` gives each event time a weight of 0 or more."""
     squares, square_of_means = moments(matrix, sets, fit, emphasis)
@@ -23,19 +22,13 @@ def information(
 
 
 def moments(
-    matrix: Floats, sets: RiskSets, fit: PartialLikelihood, emphasis: Floats | None = None
+    matrix: Matrix, sets: RiskSets, fit: PartialLikelihood, emphasis: Floats | None = None
 ) -> tuple[Floats, Floats]:
     """Summed over events: the risk set's mean of x x', and its mean of x times itself."""
     if emphasis is None:
         expected, emphasis = fit.expected, np.ones(len(sets.times))
     else:
         expected = _expected(sets, fit, emphasis)
-    root = np.sqrt(np.maximum(expected, 0))[:, None]
-    squares = np.zeros((matrix.shape[1],) * 2)
-    for start in range(0, len(matrix), _BLOCK_ROWS):
-        run = slice(start, start + _BLOCK_ROWS)
-        block = matrix[run] * root[run]
-        squares += block.T @ block
 
     # Efron's turns at one time sum to a quadratic form in two totals. Completing the square
     # leaves one product per time, and a second only where events are tied.
@@ -45,13 +38,13 @@ def moments(
     scale = np.sqrt(emphasis * whole)
     tie_scale = np.sqrt(emphasis[ties] * (share_square[ties] - lean * share[ties]))
     means = np.empty((matrix.shape[1], len(scale) + len(ties)))
-    for row, column in zip(means, matrix.T, strict=True):
-        at_risk, tied = sets.totals(fit.risk * column)
+    for row, column in zip(means, matrix.scaled_columns(fit.risk), strict=True):
+        at_risk, tied = sets.totals(column)
         tied = tied[ties]
         at_risk[ties] -= lean * tied
         np.multiply(at_risk, scale, out=row[: len(scale)])
         np.multiply(tied, tie_scale, out=row[len(scale) :])
-    return squares, means @ means.T
+    return matrix.gram(np.maximum(expected, 0)), means @ means.T
 
 
 def event_means(column: Floats, sets: RiskSets, fit: PartialLikelihood) -> Floats:
@@ -67,7 +60,7 @@ def row_gradient(sets: RiskSets, fit: PartialLikelihood, emphasis: Floats) -> Fl
 
 
 def score_residuals(
-    matrix: Floats, sets: RiskSets, fit: PartialLikelihood, emphasis: Floats | None = None
+    matrix: Matrix, sets: RiskSets, fit: PartialLikelihood, emphasis: Floats | None = None
 ) -> Iterator[Floats]:
     """For each column in turn, every row's weighted share of the score."""
     if emphasis is None:
@@ -78,7 +71,7 @@ def score_residuals(
     events = np.flatnonzero(sets.is_event)
     event_at = sets.stop[events] - 1
     event_weights = sets.weights[events] * emphasis[event_at]
-    for column in matrix.T:
+    for column in matrix.columns():
         at_risk, tied = sets.totals(fit.risk * column)
         residuals = sets.accumulate(
             whole * at_risk - share * tied, share * at_risk - share_square * tied

@@ -12,6 +12,7 @@ from riskset.core.errors import InputError, check_choice
 from riskset.core.outcome import Outcome
 from riskset.core.risksets import PartialLikelihood, RiskSets
 from riskset.models.cox.derivatives import event_means, information, row_gradient, score_residuals
+from riskset.models.cox.matrix import Matrix
 from riskset.models.cox.summary import sandwich
 
 RESIDUALS = ("martingale", "deviance", "score", "dfbeta", "schoenfeld")
@@ -27,7 +28,7 @@ class Diagnostics:
     """
 
     terms: Sequence[str]
-    matrix: Floats
+    matrix: Matrix
     y: Outcome
     cause: int
     sets: RiskSets
@@ -71,18 +72,17 @@ class Diagnostics:
 
     def _drift(self, clock: Floats) -> tuple[Floats, Floats, Floats]:
         """The score of the terms times `clock`, its variance given the fit, and their scale."""
-        matrix = self.matrix if self.usable.all() else self.matrix[:, self.usable]
-        model = matrix, self.sets, self.fit
-        plain, cross = information(*model), information(*model, clock)
+        model, kept = (self.matrix, self.sets, self.fit), self.usable
+        plain, cross, square = (information(*model, clock**k)[kept][:, kept] for k in range(3))
         root = np.sqrt(plain.diagonal())
         slope = np.linalg.lstsq(plain / np.outer(root, root), (cross / root).T)[0].T / root
-        score = row_gradient(self.sets, self.fit, clock) @ matrix
-        score -= slope @ (self.fit.gradient @ matrix)
+        score = (row_gradient(self.sets, self.fit, clock) @ self.matrix)[kept]
+        score -= slope @ (self.fit.gradient @ self.matrix)[kept]
         if not self.sampled:
-            return score, information(*model, clock**2) - slope @ cross, root
+            return score, square - slope @ cross, root
         # The information would count a patient of weight 100 as 100 patients.
-        shares = np.array(list(score_residuals(*model, clock)))
-        shares -= slope @ np.array(list(score_residuals(*model)))
+        shares = np.array(list(score_residuals(*model, clock)))[kept]
+        shares -= slope @ np.array(list(score_residuals(*model)))[kept]
         variance = sandwich(np.eye(len(score)), shares, self.clusters)
         return score, variance, root * np.sqrt(self.sets.weights.mean())
 
@@ -110,6 +110,6 @@ class Diagnostics:
         event_at = self.sets.stop[events] - 1
         columns = {
             term: column[events] - event_means(column, self.sets, self.fit)[event_at]
-            for term, column in zip(self.terms, self.matrix.T, strict=True)
+            for term, column in zip(self.terms, self.matrix.columns(), strict=True)
         }
         return pl.DataFrame({"(row)": events, "(time)": self.sets.times[event_at], **columns})

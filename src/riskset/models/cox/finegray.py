@@ -9,6 +9,7 @@ from riskset.core.outcome import Outcome
 from riskset.core.risksets import PartialLikelihood, RiskSets
 from riskset.models.baseline import Baseline
 from riskset.models.cox.derivatives import score_residuals
+from riskset.models.cox.matrix import Matrix
 from riskset.models.cox.regression import HazardRegression
 from riskset.models.cox.summary import check_clusters, sandwich
 from riskset.prepare.table import Predictors
@@ -55,7 +56,7 @@ class FineGray(HazardRegression):
         table, y, weights = self._learn_design(X, y, sample_weight)
         clusters = None if groups is None else as_groups(groups, "groups", len(y))[0]
         check_clusters(clusters)
-        matrix = self._learn_matrix(table, weights)
+        matrix = self._matrix(table, weights)
         censoring = Censoring(y, weights)
         every = {cause: SubdistributionSets(y, cause, censoring) for cause in self.causes_}
         sets, solution = every[self.cause_], self._solve_causes(matrix, every)
@@ -144,7 +145,7 @@ class SubdistributionSets(RiskSets):
     def curvature(self, fit: PartialLikelihood) -> Floats:
         raise NotImplementedError("Per-row curvature would need the squared censoring weights.")
 
-    def influences(self, matrix: Floats, fit: PartialLikelihood) -> Iterator[Floats]:
+    def influences(self, matrix: Matrix, fit: PartialLikelihood) -> Iterator[Floats]:
         """For each column, every row's share of the score, with its effect on the weights."""
         censoring = self._censoring
         next_event = np.searchsorted(self.times, censoring.times)
@@ -156,7 +157,9 @@ class SubdistributionSets(RiskSets):
 
         hazard_ahead = self._onward(fit.inverse[:, 0])[next_event]
         risk_behind = kept_before(kept_risk)
-        for column, scores in zip(matrix.T, score_residuals(matrix, self, fit), strict=True):
+        for column, scores in zip(
+            matrix.columns(), score_residuals(matrix, self, fit), strict=True
+        ):
             mean_steps = fit.inverse_square[:, 0] * self.totals(fit.risk * column)[0]
             slopes = kept_before(kept_risk * column[self._kept]) * hazard_ahead
             slopes -= risk_behind * self._onward(mean_steps)[next_event]

@@ -112,7 +112,7 @@ class Cox(HazardRegression):
         strata = self.strata_.locate(X) if self.strata_ else None
         units = self._learn_clusters(y, weights, strata, groups, clusters)
         self.stratum_ends_ = None if strata is None else _largest(y["time"] * (weights > 0), strata)
-        matrix = self._learn_matrix(table, weights)
+        matrix = self._matrix(table, weights)
 
         every = {cause: RiskSets(y, cause, weights, strata, self.ties) for cause in self.causes_}
         sets, solution = every[self.cause_], self._solve_causes(matrix, every)
@@ -190,7 +190,7 @@ class Cox(HazardRegression):
         return stratified_incidence(self.hazards_, strata, eta, times)
 
     def _title(self) -> str:
-        within = f", stratified by {', '.join(self._strata_columns())}" if self.strata_ else ""
+        within = f", stratified by {', '.join(self.strata_.columns)}" if self.strata_ else ""
         return f"Cox regression ({self.ties.title()} ties{within})"
 
     def _strata_columns(self) -> list[str]:
@@ -234,8 +234,7 @@ class Cox(HazardRegression):
                 "model file does not hold. Fit the model again."
             )
         table, y, sets, solution, clusters = self._training
-        matrix = self.design_.dense(table)
-        matrix -= self.means_
+        matrix = self._matrix(table, sets.weights)
         if not np.allclose(sets.evaluate(matrix @ solution.coef).risk, solution.likelihood.risk):
             raise InputError("X has been changed in place since the fit. Fit the model again.")
         return Diagnostics(

@@ -14,11 +14,12 @@ from riskset.core.frames import as_frame
 from riskset.core.outcome import Outcome
 from riskset.core.risksets import RiskSets
 from riskset.models.base import TabularModel
+from riskset.models.cox.matrix import Matrix
 from riskset.models.cox.shrinkage import penalised, steadied
 from riskset.models.cox.solver import Solution
 from riskset.models.cox.strata import Hazard
 from riskset.models.cox.summary import Description, coefficient_table
-from riskset.prepare.design import Design
+from riskset.prepare.design import MAX_DENSE_CELLS, Design
 from riskset.prepare.formula import Expansion, Formula
 from riskset.prepare.table import UNKNOWN, Predictors, Table, is_matrix
 
@@ -118,8 +119,8 @@ class HazardRegression(TabularModel):
             table = Table.learn(as_frame(X, "X", formula.columns), formula.categories)
         elif skip:
             frame = as_frame(X, "X")
-            others = [name for name in frame.columns if name not in skip]
-            table = Table.learn(frame).select([]) if not others else Table.learn(frame[others])
+            others = {column.name: column for column in frame if column.name not in skip}
+            table = Table.learn(others or np.empty((len(frame), 0)))
         else:
             table = Table.learn(X)
         y, weights = self._learn_outcome(y, len(table), sample_weight)
@@ -128,9 +129,10 @@ class HazardRegression(TabularModel):
         table = self._expand(table)
         self.design_ = Design.learn(table, self.missing)
         self.terms_ = tuple(self.design_.names)
-        if len(self.terms_) > MAX_TERMS:
+        if len(self.terms_) > MAX_TERMS or len(table) * len(self.terms_) > MAX_DENSE_CELLS:
             raise InputError(
-                f"The model would have {len(self.terms_):,} terms; the limit is {MAX_TERMS:,}. "
+                f"The model would have {len(table):,} rows by {len(self.terms_):,} terms; the "
+                f"limits are {MAX_TERMS:,} terms and {MAX_DENSE_CELLS:,} cells. "
                 "Use fewer variables, or CoxNet."
             )
         return table, y, weights
@@ -138,14 +140,10 @@ class HazardRegression(TabularModel):
     def _expand(self, table: Table) -> Table:
         return table if self.expansion_ is None else self.expansion_.expand(table)
 
-    def _learn_matrix(self, table: Table, weights: Floats) -> Floats:
-        """The design matrix, centred on the means that it notes."""
-        matrix = self.design_.dense(table)
-        self.means_ = weights @ matrix / weights.sum()
-        matrix -= self.means_
-        return matrix
+    def _matrix(self, table: Table, weights: Floats) -> Matrix:
+        return Matrix(self.design_.columns(table), len(self.terms_), weights)
 
-    def _solve_causes(self, matrix: Floats, every: Mapping[int, RiskSets]) -> Solution:
+    def _solve_causes(self, matrix: Matrix, every: Mapping[int, RiskSets]) -> Solution:
         """Fit each cause on its risk sets for prediction, and return the one of interest."""
         fits = {
             cause: (penalised(matrix, sets, self.ridge), self.ridge)
@@ -155,9 +153,11 @@ class HazardRegression(TabularModel):
         }
         self.cause_coefs_ = np.column_stack([solution.coef for solution, _ in fits.values()])
         self.cause_ridges_ = tuple(float(ridge) for _, ridge in fits.values())
+        self.means_ = matrix.means
+        to_means = (matrix.means - matrix.offsets) @ self.cause_coefs_
         self.hazards_ = tuple(
-            Hazard(sets.times, fits[cause][0].likelihood.log_hazard, sets.bounds)
-            for cause, sets in every.items()
+            Hazard(sets.times, fits[cause][0].likelihood.log_hazard + shift, sets.bounds)
+            for (cause, sets), shift in zip(every.items(), to_means, strict=True)
         )
         return fits[self.cause_][0]
 

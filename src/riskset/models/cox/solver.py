@@ -4,7 +4,7 @@ A gradient costs one pass over the matrix, and the exact information a pass per 
 information is computed at the start and at the end, and BFGS keeps its inverse current between.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lapack
@@ -12,6 +12,7 @@ from scipy.linalg import lapack
 from riskset.core.arrays import Bools, Floats
 from riskset.core.risksets import PartialLikelihood, RiskSets
 from riskset.models.cox.derivatives import information, moments
+from riskset.models.cox.matrix import Matrix
 
 MAX_STEPS = 400
 
@@ -59,12 +60,17 @@ class _Point:
     score: Floats
 
 
-def maximise(matrix: Floats, sets: RiskSets, ridge: Floats | None = None) -> Solution:
+def maximise(matrix: Matrix | Floats, sets: RiskSets, ridge: Floats | None = None) -> Solution:
     """Maximise the log partial likelihood less `sum(ridge * coef**2) / 2`.
 
-    `matrix` has a row per row of `sets`. Centre its columns first, for accuracy, and keep each
-    contiguous (`order="F"`), for speed.
+    `matrix` has a row per row of `sets`. The solution's baseline hazard is where its columns
+    are 0: for a `Matrix`, at the `offsets`.
     """
+    if not isinstance(matrix, Matrix):
+        centred = Matrix(matrix.T, matrix.shape[1], sets.weights)
+        solution = maximise(centred, sets, ridge)
+        shift = solution.likelihood.shift + centred.offsets @ solution.coef
+        return replace(solution, likelihood=replace(solution.likelihood, shift=shift))
     problem = _Problem(matrix, sets, np.zeros(matrix.shape[1]) if ridge is None else ridge)
     point, inverse = problem.start, problem.null_inverse
     tolerance = _CONVERGED * sets.event_weights.sum()
@@ -103,9 +109,9 @@ def maximise(matrix: Floats, sets: RiskSets, ridge: Floats | None = None) -> Sol
 class _Problem:
     """One objective, and what is known of it where every coefficient is 0."""
 
-    def __init__(self, matrix: Floats, sets: RiskSets, ridge: Floats) -> None:
+    def __init__(self, matrix: Matrix, sets: RiskSets, ridge: Floats) -> None:
         self.matrix, self.sets, self.ridge = matrix, sets, ridge
-        eta = np.zeros(len(matrix))
+        eta = np.zeros(matrix.shape[0])
         fit = sets.evaluate(eta)
         self.start = _Point(np.zeros(len(ridge)), eta, fit, fit.loglik, fit.gradient @ matrix)
         squares, square_of_means = moments(matrix, sets, fit)

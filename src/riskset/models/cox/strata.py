@@ -18,25 +18,25 @@ from riskset.prepare.table import level_names
 class Strata:
     """The combinations of the stratifying columns that training saw, one to a row, as text."""
 
+    columns: tuple[str, ...]
     levels: pl.DataFrame
 
     @classmethod
     def learn(cls, X: Frame, columns: Sequence[str]) -> "Strata":
-        return cls(_as_text(X, columns).unique().sort(columns))
+        return cls(tuple(columns), _as_text(X, columns).unique().sort(pl.all()))
 
     @property
     def labels(self) -> pl.Series:
-        return _labels(self.levels)
+        return _labels(self.columns, self.levels)
 
     def locate(self, X: Frame) -> Ints:
         """Each row's stratum."""
-        values = _as_text(X, self.levels.columns)
-        position = "#" + "".join(values.columns)  # Unlike any of their names.
+        values = _as_text(X, self.columns)
         found = values.join(
-            self.levels.with_row_index(position), values.columns, "left", maintain_order="left"
-        )[position]
+            self.levels.with_row_index(), values.columns, "left", maintain_order="left"
+        )["index"]
         if found.has_nulls():
-            unseen = _labels(values.filter(found.is_null()))
+            unseen = _labels(self.columns, values.filter(found.is_null()))
             raise InputError(
                 f"{plural(len(unseen), 'row')} of X are in a stratum that training did not have "
                 f"({listing(unseen.unique().sort())}), so their baseline hazard is unknown. "
@@ -82,9 +82,10 @@ def _as_text(X: Frame, columns: Sequence[str]) -> pl.DataFrame:
                 f"The stratum {column.name!r} is missing in {rows(column.is_null().to_numpy())}. "
                 "Give those rows a stratum of their own, or remove them."
             )
-    return text
+    # Polars reads some names as patterns, so the columns go by their positions.
+    return pl.DataFrame({str(j): column for j, column in enumerate(text)})
 
 
-def _labels(levels: pl.DataFrame) -> pl.Series:
-    parts = [f"{column.name}=" + column for column in levels]
+def _labels(columns: Sequence[str], levels: pl.DataFrame) -> pl.Series:
+    parts = [f"{name}=" + column for name, column in zip(columns, levels, strict=True)]
     return pl.select(stratum=pl.concat_str(parts, separator=", ")).to_series()
