@@ -28,7 +28,7 @@ def assign_folds(
     kind = np.zeros(patient.max() + 1, np.int64)
     np.maximum.at(kind, patient, event)
     kind[patient[event == cause]] = -1
-    if (cases := np.count_nonzero(kind < 0)) < n_folds:
+    if (cases := int(np.count_nonzero(kind < 0))) < n_folds:
         raise InputError(
             f"Only {plural(cases, 'patient')} had an event of cause {cause}, too few for "
             f"{n_folds} folds that each need one. Use fewer folds, or follow more patients."

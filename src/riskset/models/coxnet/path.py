@@ -34,31 +34,38 @@ class CoxNetPath(Printable):
     ----------
     coefs
         Penalties x `terms`: log hazard ratios per unit of each column.
+    deviations
+        Each column's standard deviation.
     """
 
     penalties: Floats
     coefs: Floats
     terms: tuple[str, ...]
+    deviations: Floats
     l1_ratio: float
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Each coefficient against the penalty. The first to enter are named."""
         ax, drawn = axes(ax), self.penalties > 0
-        penalties, coefs = self.penalties[drawn], self.coefs[drawn]
+        penalties, coefs = self.penalties[drawn], self.coefs[drawn] * self.deviations
         order = np.argsort(-np.count_nonzero(coefs, axis=0), kind="stable")
-        order = order[coefs.any(axis=0)[order]]
+        order = order[: np.count_nonzero(coefs.any(axis=0))]
         for j in order[:_LABELLED]:
             ax.plot(penalties, coefs[:, j], label=plain(self.terms[j]), zorder=3)
         ax.plot(penalties, coefs[:, order[_LABELLED:]], color="0.8", linewidth=0.7)
-        ax.set(xscale="log", xlabel="Penalty", ylabel="Log hazard ratio")
+        ax.set(xscale="log", xlabel="Penalty", ylabel="Log hazard ratio per standard deviation")
         if len(order):
             ax.legend(frameon=False)
         return ax
 
     def _display(self) -> tuple[str, pl.DataFrame]:
-        heading = f"Elastic-net Cox path over {len(self.terms):,} terms, l1_ratio {self.l1_ratio:g}"
-        kept = np.count_nonzero(self.coefs, axis=1)
-        return heading, pl.DataFrame({"penalty": self.penalties, "terms_kept": kept})
+        heading = (
+            f"Elastic-net Cox path, l1_ratio {self.l1_ratio:g}; "
+            f"penalties: {len(self.penalties):,}, terms: {len(self.terms):,}"
+        )
+        shown = np.unique(np.linspace(0, len(self.penalties) - 1, 12).round().astype(int))
+        kept = np.count_nonzero(self.coefs[shown], axis=1)
+        return heading, pl.DataFrame({"penalty": self.penalties[shown], "terms_kept": kept})
 
 
 def coxnet_path(
@@ -112,7 +119,9 @@ def coxnet_path(
         span = 1e-2 if len(design.terms) > len(y) else 1e-4
         penalties = solver.largest_penalty * np.geomspace(1, span, 100)
     coefs = follow(solver, penalties)
-    return CoxNetPath(penalties[: len(coefs)], coefs, tuple(design.names), l1_ratio)
+    return CoxNetPath(
+        penalties[: len(coefs)], coefs, tuple(design.names), solver.deviations, l1_ratio
+    )
 
 
 def pose(

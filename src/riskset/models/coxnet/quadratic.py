@@ -19,7 +19,7 @@ def minimise(
     Returns b and the fall in that objective. A fall of less than `enough` is not pursued.
     """
     b, moved = start.copy(), np.zeros(len(start), np.float32)  # moved = H (b - start)
-    sweeps = 30 + np.count_nonzero(start) // 30  # As costly as one factorisation.
+    sweeps = 30 + int(np.count_nonzero(start)) // 30  # As costly as one factorisation.
     for _ in range(_ROUNDS):
         if _descend(hessian, slope, l1, l2, b, moved, sweeps, enough):
             break

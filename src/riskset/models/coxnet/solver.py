@@ -64,7 +64,7 @@ class Solver:
     def __init__(self, problem: Problem, l1_ratio: float, guide: "Solver | None" = None) -> None:
         self.risk_sets = problem.risk_sets()
         self._columns, self._tol, self._guide = problem.columns, problem.tol, guide
-        deviations = self._columns.deviations(problem.weights)
+        self.deviations = deviations = self._columns.deviations(problem.weights)
         self._usable = deviations > 0
         self._scale = np.divide(1, deviations, out=np.zeros_like(deviations), where=self._usable)
         units = np.where(problem.standardized, 1.0, self._scale) * problem.penalized
@@ -153,7 +153,7 @@ class Solver:
         if self._guide is not None and not self._guide._outside[due].any():
             self._borrow(self._guide)
             return True
-        if (needed := np.count_nonzero(due)) > MAX_ACTIVE:
+        if (needed := int(np.count_nonzero(due))) > MAX_ACTIVE:
             raise Diverged(f"more than {MAX_ACTIVE:,} columns are in play")
         # Those next in line come too, so that the matrix is rebuilt only a few times.
         ranked = (self._l1 > 0) & ~due
@@ -189,7 +189,7 @@ class Solver:
         l1, l2 = penalty * self._l1[which], penalty * self._l2[which]
         for steps in range(_MAX_STEPS):
             start, slope = self._coefs[which], self._slope[which]
-            enough = self._tol * max(np.count_nonzero(start), 1) if penalty else _EXACT
+            enough = self._tol * max(int(np.count_nonzero(start)), 1) if penalty else _EXACT
             target, gain = minimise(self._hessian, slope, start, l1, l2, enough * 1e-2)
             if gain < enough:
                 return target

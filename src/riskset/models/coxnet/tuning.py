@@ -94,7 +94,8 @@ def cross_validate(
         return coefs, loss
 
     solvers = list(run(start, range(n_folds)))
-    coefs, losses = [], np.empty((0, n_folds))
+    coefs: list[Floats] = []
+    losses = np.empty((0, n_folds))
     with step("Choosing the penalty"):
         for penalty in penalties:
             try:
@@ -113,7 +114,7 @@ def cross_validate(
             losses = np.vstack([losses, loss])
             if stop_early and _settled(losses):
                 break
-    events = np.bincount(fold, problem.weights * everyone.is_event)
+    events = np.bincount(fold, problem.weights * everyone.is_event).astype(np.float64)
     return Validation(l1_ratio, penalties[: len(coefs)], losses, events, coefs)
 
 
