@@ -22,6 +22,8 @@ MODELS = {
     "cox_imputed": lambda: rs.ImputedCox(),
     "fine_gray": lambda: rs.FineGray(missing="indicator"),
     "coxnet": lambda: rs.CoxNet(cv=3),
+    "forest": lambda: rs.SurvivalForest(n_estimators=60),
+    "boost": lambda: rs.SurvivalBoost(),
 }
 TIMES = [0, 0.2, 1, 2.5]
 

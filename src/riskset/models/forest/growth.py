@@ -1,0 +1,270 @@
+"""Growing one cause's trees, each on a bootstrap sample of patients."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from riskset.core.arrays import Bools, Floats, Ints
+from riskset.core.jit import kernel
+from riskset.models.forest import splits
+from riskset.models.forest.bins import MISSING, Binned
+from riskset.models.forest.grid import Grid
+from riskset.models.forest.options import Map
+from riskset.models.forest.splits import Rows, Singles
+from riskset.models.forest.trees import BinSets, Links, Trees, add_leaves, find_leaves
+
+FLAG, NUMBER, CATEGORY = range(3)
+
+_PATIENCE = 3  # A node looks at up to this many times `max_features` columns for usable ones.
+# Among levels that do not differ, sorting by risk adds about this much chi-squared per level.
+_SORTING_GAIN = 2 / np.pi
+
+
+class Limits(NamedTuple):
+    min_leaf: int
+    max_depth: int
+    max_features: int
+    max_splits: int
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The training rows, as every tree of every cause sees them.
+
+    Attributes
+    ----------
+    kinds
+        Per column; a `FLAG` has no missing value.
+    usable
+        The columns that vary.
+    patient
+        Per row, from 0 to `n_patients`, which stands for rows of weight 0 and is never drawn.
+    """
+
+    binned: Binned
+    kinds: Ints
+    usable: Ints
+    weights: Floats
+    patient: Ints
+    n_patients: int
+
+    @classmethod
+    def of(cls, binned: Binned, unordered: Bools, weights: Floats, patient: Ints) -> "Sample":
+        counted = weights > 0
+        where = True if counted.all() else counted
+        highest = binned.max(axis=1, where=where, initial=0)
+        usable = np.flatnonzero(binned.min(axis=1, where=where, initial=MISSING) < highest)
+        kinds = np.where(highest <= 1, FLAG, np.where(unordered, CATEGORY, NUMBER))
+        drawn, numbers = np.unique(patient[counted], return_inverse=True)
+        patient = np.full(len(weights), len(drawn))
+        patient[counted] = numbers
+        return cls(binned, kinds, usable, weights / weights[counted].mean(), patient, len(drawn))
+
+
+def grow_forest(
+    sample: Sample,
+    grid: Grid,
+    limits: Limits,
+    n_draws: int,
+    seeds: Sequence[np.random.Generator],
+    run: Map,
+    advance: Callable[[], None],
+) -> tuple[Trees, Floats]:
+    """A tree per seed, and each row's mean leaf over the trees that left it out (0 if none did).
+
+    A leaf holds its observed events per patient in each period, then its expected ones.
+    """
+
+    def grow(rng: np.random.Generator) -> tuple[Trees, Rows, Links]:
+        draws = rng.integers(sample.n_patients, size=n_draws)
+        weights, rows, left_out = _bag(draws, sample.patient, sample.n_patients, sample.weights)
+        root, columns, goes_right, children, ends = _grow(
+            rows,
+            sample.binned,
+            sample.kinds,
+            sample.usable.copy(),
+            grid.follow_up,
+            grid.n_steps,
+            weights,
+            limits,
+            rng,
+        )
+        values = _count_leaves(rows, ends, weights, grid.period, grid.expected)
+        leaves = find_leaves(left_out, sample.binned, root, columns, goes_right, children)
+        tree = Trees(np.array([root], np.int32), columns, goes_right, children, values)
+        return tree, left_out, leaves
+
+    totals = np.zeros((len(grid.expected), 2 * grid.expected.shape[1]))
+    votes, trees = np.zeros(len(totals)), []
+    for tree, left_out, leaves in run(grow, seeds):  # In order, so that threads change no sum.
+        add_leaves(totals, left_out, leaves, tree.values)
+        votes[left_out] += 1
+        trees.append(tree)
+        advance()
+    totals /= np.maximum(votes, 1)[:, None]
+    return Trees.join(trees), totals
+
+
+@kernel
+def _bag(
+    draws: Ints, patient: Ints, n_patients: int, weights: Floats
+) -> tuple[Singles, Rows, Rows]:
+    """Each row's weight in one tree, the rows drawn, and the others."""
+    copies = np.zeros(n_patients + 1, np.int32)
+    for drawn in draws:
+        copies[drawn] += 1
+    bagged = np.empty(len(patient), np.float32)
+    inside, outside = np.empty(len(patient), np.uint32), np.empty(len(patient), np.uint32)
+    n_inside = 0
+    for row in range(len(patient)):
+        bagged[row] = copies[patient[row]] * weights[row]
+        inside[n_inside] = outside[row - n_inside] = row
+        n_inside += bagged[row] > 0
+    return bagged, inside[:n_inside], outside[: len(patient) - n_inside]
+
+
+@kernel
+def _grow(
+    rows: Rows,
+    binned: Binned,
+    kinds: Ints,
+    usable: Ints,
+    follow_up: Singles,
+    n_steps: int,
+    weights: Singles,
+    limits: Limits,
+    rng: np.random.Generator,
+) -> tuple[int, NDArray[np.int32], BinSets, Links, Ints]:
+    """One tree, depth first. Leaves `rows` sorted by leaf, and returns where each leaf ends."""
+    room = len(rows) // limits.min_leaf + 2
+    columns, goes_right = np.empty(room, np.int32), np.empty(room, np.int64)
+    links, ends = np.empty(2 * room, np.int32), np.empty(room, np.int64)
+    steps, scores = np.empty((n_steps + 1, 3)), np.empty((2, len(rows)), np.float32)
+    sums, order = np.empty((MISSING + 1, 4), np.float32), np.empty(MISSING + 1, np.int64)
+    raised, spare = np.empty(len(rows), np.uint8), np.empty(len(rows), np.uint32)
+
+    n_splits = n_leaves = 0
+    waiting = [(0, len(rows), 0, len(links) - 1)]
+    while waiting:
+        start, stop, depth, link = waiting.pop()
+        node, column, right = rows[start:stop], -1, 0
+        if len(node) >= 2 * limits.min_leaf and depth < limits.max_depth:
+            total, squares = splits.score_rows(node, follow_up, weights, steps, scores)
+            if total > 0:
+                scratch = sums, order, raised
+                column, right = _choose(
+                    node,
+                    binned,
+                    kinds,
+                    usable,
+                    scores,
+                    total,
+                    squares / total,
+                    limits,
+                    rng,
+                    *scratch,
+                )
+        if column < 0:
+            links[link], ends[n_leaves] = ~n_leaves, stop
+            n_leaves += 1
+            continue
+        middle = start + _partition(node, binned, column, right, spare)
+        links[link], columns[n_splits], goes_right[n_splits] = n_splits, column, right
+        waiting.append((middle, stop, depth + 1, 2 * n_splits + 1))
+        waiting.append((start, middle, depth + 1, 2 * n_splits))
+        n_splits += 1
+    children = links[: 2 * n_splits].reshape((n_splits, 2))
+    return np.int64(links[-1]), columns[:n_splits], goes_right[:n_splits], children, ends[:n_leaves]
+
+
+@kernel
+def _choose(
+    rows: Rows,
+    binned: Binned,
+    kinds: Ints,
+    usable: Ints,
+    scores: Singles,
+    total: float,
+    noise: float,
+    limits: Limits,
+    rng: np.random.Generator,
+    sums: Singles,
+    order: Ints,
+    raised: Binned,
+) -> tuple[int, int]:
+    """The best of a random few columns, or -1, and its bins that go right.
+
+    `noise` is the mean statistic of a useless split, which repeated draws raise above 1.
+    """
+    best, best_column, right, tried = -np.inf, -1, 0, 0
+    for k in range(min(len(usable), _PATIENCE * limits.max_features)):
+        pick = k + int(rng.random() * (len(usable) - k))
+        column = usable[pick]
+        usable[pick], usable[k] = usable[k], column
+        if kinds[column] == FLAG:
+            found, count = splits.split_flag(
+                rows, binned, column, scores, raised, total, limits.min_leaf
+            )
+            if found >= 0 and found > best:
+                best, best_column, right = found, column, 2 | (2 * count > len(rows)) << MISSING
+        else:
+            by_risk = kinds[column] == CATEGORY
+            splits.fill_histogram(rows, binned, column, scores, sums)
+            n_bins = splits.order_bins(sums, by_risk, noise, order)
+            found, size, missing_left = splits.best_cut(
+                sums,
+                order,
+                n_bins,
+                total,
+                len(rows),
+                limits.min_leaf,
+                limits.max_splits,
+                rng.random(),
+            )
+            merit = found - by_risk * _SORTING_GAIN * noise * max(n_bins - 2, 0)
+            if found >= 0 and merit > best:
+                best, best_column = merit, column
+                right = splits.bins_to_the_right(
+                    sums, order, n_bins, size, missing_left, by_risk, len(rows)
+                )
+        tried += found >= 0
+        if tried == limits.max_features:
+            break
+    return best_column, right
+
+
+@kernel
+def _partition(rows: Rows, binned: Binned, column: int, goes_right: int, spare: Rows) -> int:
+    """Move the rows that go left to the front, keeping their order, and count them."""
+    n_left = n_right = 0
+    for i in range(len(rows)):
+        rows[np.uint32(n_left)] = spare[np.uint32(n_right)] = row = rows[i]
+        side = (goes_right >> binned[column, row]) & 1
+        n_left, n_right = n_left + 1 - side, n_right + side
+    for i in range(n_right):
+        rows[n_left + i] = spare[i]
+    return n_left
+
+
+@kernel
+def _count_leaves(
+    rows: Rows, ends: Ints, weights: Singles, period: NDArray[np.int8], expected: Singles
+) -> Singles:
+    n_periods = expected.shape[1]
+    values = np.zeros((len(ends), 2 * n_periods), np.float32)
+    start = 0
+    for leaf in range(len(ends)):
+        whole = 0.0
+        for i in range(start, ends[leaf]):
+            whole += weights[rows[i]]
+        for i in range(start, ends[leaf]):
+            row = rows[i]
+            share = weights[row] / whole
+            values[leaf, max(period[row], 0)] += share * (period[row] >= 0)
+            for p in range(n_periods):
+                values[leaf, n_periods + p] += share * expected[row, p]
+        start = ends[leaf]
+    return values

@@ -1,0 +1,58 @@
+"""Checks on the arguments of tree models."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+from joblib import effective_n_jobs
+
+from riskset.core.errors import InputError
+
+Map: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+
+_MIN_THREADED_ROWS = 2_000
+
+
+def as_count(name: str, value: object, default: int | None = None) -> int:
+    """A whole number from 1. None stands for `default`, if there is one."""
+    if value is None and default is not None:
+        return default
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
+        raise InputError(f"{name} must be a whole number from 1, not {value!r}.")
+    return int(value)
+
+
+def as_share(name: str, value: object) -> float:
+    """A number above 0 and at most 1."""
+    if not isinstance(value, int | float | np.number) or not 0 < float(value) <= 1:
+        raise InputError(f"{name} must be above 0 and at most 1, not {value!r}.")
+    return float(value)
+
+
+def as_portion(name: str, value: object, total: int, default: int) -> int:
+    """How many of `total`, from a count or a share."""
+    if isinstance(value, float):
+        return max(round(as_share(name, value) * total), 1)
+    return min(as_count(name, value, default), total)
+
+
+def count_threads(n_jobs: int | None, n_rows: int) -> int:
+    """The threads worth using on this many rows."""
+    if not (n_jobs is None or (isinstance(n_jobs, int | np.integer) and n_jobs)):
+        raise InputError(f"n_jobs must be a number of threads, or -1 for all, not {n_jobs!r}.")
+    return effective_n_jobs(n_jobs) if n_rows >= _MIN_THREADED_ROWS else 1
+
+
+@contextmanager
+def threads(n_jobs: int | None, n_rows: int) -> Iterator[Map]:
+    """A `map` over threads, whose results keep their order."""
+    if (count := count_threads(n_jobs, n_rows)) == 1:
+        yield map
+        return
+    pool = ThreadPoolExecutor(count)
+    try:
+        yield pool.map
+    finally:
+        pool.shutdown(cancel_futures=True)
