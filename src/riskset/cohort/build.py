@@ -15,7 +15,7 @@ from riskset.cohort.index import (
 )
 from riskset.cohort.lookup import explain_no_match, require_match
 from riskset.cohort.population import Cohort, Population
-from riskset.cohort.queries import attach, fetch, held, tagged
+from riskset.cohort.queries import attach, fetch, held, narrowed, tagged
 from riskset.cohort.rules import CohortRules, FollowUpRules, OutcomeRules, whole_days
 from riskset.core.errors import InputError, warn
 from riskset.core.progress import step
@@ -54,7 +54,7 @@ def build_cohort(
             prior_outcome="prior_1" if outcome.event else pl.lit(None, pl.Date),
         ),
         followed.attrition,
-        followed.anchors,
+        narrowed(followed.anchors, ended["patient_id"]),
         dict(sorted(outcome.causes.items())),
         follow_up,
         table.select("patient_id", "index_date", "observation_end"),

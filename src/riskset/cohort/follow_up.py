@@ -75,7 +75,7 @@ def with_censoring(records: Records, rules: FollowUpRules, table: ibis.Table) ->
 
 
 def endings(table: pl.DataFrame, outcome: OutcomeRules) -> pl.DataFrame:
-    """Add `entry`, and `time`, `event` and `reason` from the earliest of the dates that end follow-up.
+    """Add `entry`, and the `time`, `event` and `reason` of whatever first ends follow-up.
 
     On one day the outcome comes first, then the named competing events, death and censoring.
     """

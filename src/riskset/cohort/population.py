@@ -26,7 +26,7 @@ class Population(Printable):
         `step`, `excluded` and `remaining`. A patient counts under the first rule they fail.
     anchors
         A lazy `patient_id` and `index_date`, for joining to the records where they are. It
-        also holds some excluded patients: pass what comes back through `align` or `locate`.
+        may hold some excluded patients: pass what comes back through `align` or `locate`.
     """
 
     table: pl.DataFrame

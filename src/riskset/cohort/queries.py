@@ -32,10 +32,17 @@ def fetch_batches(table: ibis.Table) -> Iterator[pl.DataFrame]:
 
 def held(table: ibis.Table) -> ibis.Table:
     """A table that later queries share. DuckDB keeps it; servers, never written to, rerun it."""
-    backend = table.get_backend()
-    if backend.name != "duckdb":
+    if not _is_local(table):
         return table
-    return backend.create_table(f"held_{uuid4().hex}", table, temp=True)
+    return table.get_backend().create_table(f"held_{uuid4().hex}", table, temp=True)
+
+
+def narrowed(table: ibis.Table, patient_ids: pl.Series) -> ibis.Table:
+    """Spare DuckDB the rows of other patients. A server cannot be sent the ids, and keeps them."""
+    if not _is_local(table):
+        return table
+    wanted = ibis.memtable(patient_ids.to_frame("id").to_arrow())
+    return held(table.filter(table.patient_id.cast("string").isin(wanted.id)))
 
 
 def shifted(day: DateValue, days: float = 0, *, years: int = 0) -> DateValue:
@@ -104,6 +111,10 @@ def latest_values(events: ibis.Table, by: Iterable[str]) -> ibis.Table:
     valued = events.filter(events.value.notnull())
     order = [valued.time.desc(), valued.value.desc()]
     return valued.filter(ibis.row_number().over(group_by=list(by), order_by=order) == 0)
+
+
+def _is_local(table: ibis.Table) -> bool:
+    return table.get_backend().name == "duckdb"
 
 
 def _matches(
