@@ -32,8 +32,7 @@ def pooled(folder):
     return contender(folder, "pooled")
 
 
-# The R package is not on conda-forge, so it has no script here. On 50,000 patients it has been
-# timed at 107 s.
+# The R package has no script here. On 50,000 patients it has been timed at 107 s.
 RACES = [
     Race(f"{ours.__name__}, {patients:,} patients", partial(write_input, patients), ours, {})
     for patients in (50_000, 1_000_000)

@@ -31,6 +31,7 @@ from .prepare.impute import ChainedImputer as ChainedImputer
 from .study import Study as Study
 
 __version__: str
+from .incidence import choose_charts as choose_charts
 from .metrics import brier_score as brier_score
 from .metrics import decision_curve as decision_curve
 from .metrics import integrated_brier_score as integrated_brier_score

@@ -112,6 +112,8 @@ def reviewed_incidence(
         where = in_group(group)
         check_times(patients, ascending, where)
         fit, widths = _estimator(method, patients, ascending, bandwidths, where)
+        if widths is not None:
+            check_gaps(patients, ascending, widths[0], resamples > 0, where)
         found = fit(patients)
         _warn_of_few_labels(found, where)
         if resamples:
@@ -175,7 +177,6 @@ def _estimator(
                 f"follow-up. The defaults{where} are ({widths[0]:.3g}, {widths[1]:.3g})."
             )
         widths = float(given[0]), float(given[1])
-    check_gaps(patients, times, widths[0], where)
     return partial(method.fit, times=times, bandwidths=widths), widths
 
 

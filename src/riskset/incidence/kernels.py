@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from riskset.core.arrays import Floats
+from riskset.core.arrays import Floats, Ints
 
 REACH = 5.5
 """Beyond this many bandwidths a kernel is under 1e-6 of its peak, and counts as 0."""
@@ -49,6 +49,11 @@ def bell(distance: Floats) -> Floats:
 def near(ascending: Floats, time: float, reach: float) -> slice:
     """The values within `reach` of `time`."""
     return slice(*ascending.searchsorted((time - reach, time + reach)))
+
+
+def count_near(ascending: Floats, times: Floats, reach: float) -> Ints:
+    """How many values are within `reach` of each time."""
+    return ascending.searchsorted(times + reach) - ascending.searchsorted(times - reach)
 
 
 def kernel_shares(follow_up: Floats, weights: Floats, times: Floats, bandwidth: float) -> Floats:

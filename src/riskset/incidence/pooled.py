@@ -6,12 +6,13 @@ from scipy.special import expit
 
 from riskset.core.arrays import Floats
 from riskset.incidence.follow_up import FollowUpModel
-from riskset.incidence.kernels import Estimate, kernel_shares
+from riskset.incidence.kernels import Estimate, count_near, kernel_shares
 from riskset.incidence.logistic import fit_logistic
 from riskset.incidence.smoother import LocalQuadratic
 from riskset.incidence.status import CurrentStatus, standardised, with_intercept
 
 _RIDGE = 0.3
+_AMPLE_PATIENTS = 50
 
 
 def pooled_bandwidths(patients: CurrentStatus) -> tuple[float, float]:
@@ -55,7 +56,9 @@ def pooled(patients: CurrentStatus, times: Floats, bandwidths: tuple[float, floa
     square = (direct + uncorrected @ model.influence[0]) ** 2
     variance = np.maximum(square @ model.left_out[0] ** 2, square @ slope[reviewed])
     variance += smoother.variance(times, coefs[..., 0], inverse)
-    rising = isotonic_regression(estimate).x.clip(0, 1)
+    # A time with hardly any patients must not pull the others towards its own estimate.
+    support = count_near(patients.follow_up, times, a).clip(0.1, _AMPLE_PATIENTS)
+    rising = isotonic_regression(estimate.clip(0, 1), weights=support**2).x
     return Estimate.from_shares(rising, variance, shares, bias)
 
 

@@ -12,7 +12,7 @@ from riskset.core.frames import Frame
 from riskset.incidence.follow_up import FollowUpModel
 from riskset.incidence.kernels import kernel_shares, linear_bins
 from riskset.incidence.status import CurrentStatus, Roles
-from riskset.incidence.times import usable_range
+from riskset.incidence.times import check_prospects, usable_range
 
 DESIGNS = ("targeted", "random")
 
@@ -56,6 +56,7 @@ def choose_charts(
     else:
         patients.check_follow_up()
         patients.check_overlap()
+        check_prospects(patients, charts)
         sizes = _worth(patients, charts)
         order = np.lexsort((rng.random(len(positives)), patients.follow_up[positives]))
     probability, chosen = np.zeros(len(patients)), np.zeros(len(patients), bool)

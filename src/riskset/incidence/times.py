@@ -6,12 +6,19 @@ import numpy as np
 
 from riskset.core.arrays import Floats
 from riskset.core.errors import InputError, listing, warn
+from riskset.incidence.kernels import count_near
 from riskset.incidence.status import CurrentStatus
 
 MAX_TIMES = 2_000
 
 _GRID = 100
+_MAX_CELLS = 20_000_000  # Times x charts.
+_SURE_TO_BE_RESAMPLED = 15
 _WIDEST_GAP = 3.0  # In bandwidths.
+_NO_RANGE = (
+    "There is no stretch of time over which enough patients (of every group) end their follow-up, "
+    "so these charts cannot give a curve. Lift any cap on follow-up, or review more charts."
+)
 
 
 def usable_range(patients: CurrentStatus, charts: int) -> tuple[float, float]:
@@ -21,27 +28,35 @@ def usable_range(patients: CurrentStatus, charts: int) -> tuple[float, float]:
     return float(first + margin), float(last - margin)
 
 
+def check_prospects(patients: CurrentStatus, charts: int) -> None:
+    """Warn, before anyone reads a chart, if their answers could give no curve."""
+    start, end = usable_range(patients, charts)
+    if start >= end:
+        warn(_NO_RANGE)
+
+
 def default_times(groups: Iterable[CurrentStatus]) -> Floats:
     """Equally spaced times over the range that is usable in every group."""
     starts, ends = zip(*(usable_range(group, len(group.reviewed)) for group in groups), strict=True)
     if max(starts) >= min(ends):
-        raise InputError(
-            "There is no stretch of time over which enough patients end their follow-up (in "
-            "every group, if there are several), so the charts cannot give a curve. Pass times "
-            "at which many do, or review more charts."
-        )
+        raise InputError(_NO_RANGE)
     return np.linspace(max(starts), min(ends), _GRID)
 
 
 def check_times(patients: CurrentStatus, times: Floats, where: str) -> None:
     """Refuse times after all follow-up, and warn of those outside the usable range."""
+    if len(times) * (charts := len(patients.reviewed)) > _MAX_CELLS:
+        raise InputError(
+            f"With {charts:,} reviewed charts{where} the limit is {_MAX_CELLS // charts:,} times. "
+            "Pass fewer times."
+        )
     longest = patients.follow_up[-1]
     if (late := times > longest).any():
         raise InputError(
             f"The longest follow-up{where} is {longest:.6g}, so the curve is unknown at "
             f"{_shown(times[late])}. Choose earlier times."
         )
-    start, end = usable_range(patients, len(patients.reviewed))
+    start, end = usable_range(patients, charts)
     if (outside := (times < start) | (times > end)).any():
         usable = f"outside {start:.4g} to {end:.4g}" if start < end else "at any time"
         warn(
@@ -50,14 +65,16 @@ def check_times(patients: CurrentStatus, times: Floats, where: str) -> None:
         )
 
 
-def check_gaps(patients: CurrentStatus, times: Floats, bandwidth: float, where: str) -> None:
-    """Refuse times at which a kernel would have no one to average."""
+def check_gaps(
+    patients: CurrentStatus, times: Floats, bandwidth: float, resampled: bool, where: str
+) -> None:
+    """Refuse times at which a kernel could have no one to average, in any resample."""
     reach = _WIDEST_GAP * bandwidth
-    first, stop = patients.follow_up.searchsorted([times - reach, times + reach])
-    if (empty := first == stop).any():
+    least = _SURE_TO_BE_RESAMPLED if resampled else 1
+    if (empty := count_near(patients.follow_up, times, reach) < least).any():
         raise InputError(
-            f"No patient's follow-up{where} ends within {reach:.3g} of {_shown(times[empty])}, so "
-            "status there is unknown. Pass times at which follow-up ends, or wider bandwidths."
+            f"Too few patients{where} end their follow-up within {reach:.3g} of "
+            f"{_shown(times[empty])}. Pass times at which more do, or wider bandwidths."
         )
 
 

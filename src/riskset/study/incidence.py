@@ -186,9 +186,10 @@ def _design_cautions(
 
 def _describe(data: StudyData, settings: IncidenceSettings) -> str:
     wider = f", or of {settings.screen.describe()}" if settings.screen else ""
+    scores = ", phenotype scores" if settings.scores else ""
     return (
         f"Charts were drawn from patients with a record of the outcome{wider}. Status was imputed "
-        f"from first codes, counts of codes and visits{', phenotype scores' * bool(settings.scores)} "
-        "and baseline features. Patients who died were given the follow-up that they would have "
-        "had, so that death competes with the outcome."
+        f"from first codes, counts of codes and visits{scores} and baseline features. Patients who "
+        "died were given the follow-up that they would have had, so that death competes with the "
+        "outcome."
     )

@@ -27,9 +27,8 @@ class ReviewCohort:
     Attributes
     ----------
     table
-        In cohort order: the `window` that a reviewer reads, and the time `window_end` at which it
-        closes; `follow_up`, which for the dead is what it would have been; `screen`; and the
-        `surrogates` and `code_times`.
+        In cohort order: the `window` that a reviewer reads; `follow_up`, which for the dead is
+        what it would have been; `screen`; and the `surrogates` and `code_times`.
     drawn_follow_up
         How many of the dead have a follow-up that was drawn, because the records do not fix it.
     """
@@ -79,7 +78,6 @@ class ReviewCohort:
         first_day = pl.lit(origin) + pl.duration(days=int(clock == "index"))
         table = pl.DataFrame(surrogates | code_times).with_columns(
             window=window(first_day, pl.lit(last)),
-            window_end=since_origin(last),
             follow_up=since_origin(cohort.table["index_date"]) + pl.Series(days),
             screen=pl.any_horizontal(pl.col(list(code_times)).is_not_null()),
         )

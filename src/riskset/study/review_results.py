@@ -12,9 +12,8 @@ from riskset.core.arrays import Floats
 from riskset.core.display import Printable
 from riskset.core.errors import RisksetWarning
 from riskset.core.outcome import Outcome, causes_of, outcome
-from riskset.core.settings import DAYS_PER_YEAR
 from riskset.incidence import ReviewedIncidence
-from riskset.study.curves import CodedIncidence, shared_curve
+from riskset.study.curves import CodedIncidence, TimeAxis, shared_curve
 from riskset.study.disclosure import Disclosure
 from riskset.study.results import Document
 
@@ -25,7 +24,6 @@ _METHODS = {
     "weibull": "a Weibull model for current status",
     "cox": "a Cox model for current status",
 }
-_CODED = "From first codes"
 _MOST_TICKS = 8
 
 
@@ -45,6 +43,10 @@ class CorrectedIncidence(Printable):
         "index" or "age" for a study; None for a table, whose unit of time is not known.
     screen_negatives
         How many were reviewed, and how many of those were cases; None if there is no screen.
+    design
+        Sentences for the report's methods.
+    chosen_times
+        Whether the user chose the times; otherwise round ones are read off the curve.
     """
 
     curve: ReviewedIncidence
@@ -54,26 +56,26 @@ class CorrectedIncidence(Printable):
     screen_negatives: tuple[int, int] | None = None
     cautions: list[str] = field(default_factory=list)
     design: str = ""
+    chosen_times: bool = False
 
     def shareable(self, disclosure: Disclosure) -> Document:
-        unit, per = self._unit()
+        label, per, candidates = self._axis(disclosure)
         times = self.curve.table["time"].to_numpy()
-        spacing = _round_spacing(times.max() / per) * per
-        rounded = [np.arange(0, times.max() * 1.0001, spacing / parts) for parts in (1, 2, 10)]
-        within = [own[(own >= times.min()) & (own <= times.max())] for own in rounded]
-        if len(np.unique(times)) <= _MOST_TICKS:  # These were asked for one by one.
+        if self.chosen_times:
             within = [np.unique(times)]
+            candidates = within + candidates
+        else:
+            within = [own[(own >= times.min()) & (own <= times.max())] for own in candidates]
         grid = disclosure.grid(within, [self.case_follow_up])
         groups = self._shared_groups(grid, disclosure)
         ticks = np.intersect1d(within[0], grid)
-        slack = 0.99 if per > 1 else 1e-8 * spacing  # Records count a year in whole days.
         comparable = len(groups) > 1 and all(len(group["points"]) for group in groups)
         return {
             "method": self.curve.method,
-            "axis": {"label": unit, "per": per, "ticks": ticks, "slack": slack},
+            "axis": {"label": label, "per": per, "ticks": ticks},
             "groups": groups,
             "differences": _at(self.curve.differences(), ticks) if comparable else [],
-            "coded": self._shared_coded(rounded, disclosure),
+            "coded": self._shared_coded(candidates, disclosure),
             "screen_negatives": self._shared_screen_negatives(disclosure),
             "cautions": self.cautions,
             "methods": "Reviewers said only whether the outcome had happened by the end of "
@@ -81,14 +83,18 @@ class CorrectedIncidence(Printable):
             f"{self.design}".strip(),
         }
 
-    def _unit(self) -> tuple[str, float]:
-        """The axis's label, and how many of the curve's units one of its own is."""
-        if self.clock is None:
-            return "Time", 1.0
-        in_years = (self.curve.table["time"] > 2 * DAYS_PER_YEAR).any()
-        unit, per = ("years", DAYS_PER_YEAR) if in_years else ("days", 1.0)
-        label = f"Age in {unit}" if self.clock == "age" else f"{unit} since the index date"
-        return label.capitalize(), per
+    def _axis(self, disclosure: Disclosure) -> tuple[str, float, list[Floats]]:
+        """Its label, its unit in those of the curve, and round times from coarse to fine."""
+        if self.clock is None or self.coded is None:
+            end = self.curve.table["time"].to_numpy().max()
+            tenth = _round_spacing(end) / 10
+            finest = np.arange(int(end / tenth) + 1) * tenth
+            return "Time", 1.0, [finest[::10], finest[::5], finest]
+        axis = TimeAxis.spanning(self.coded["time"], disclosure)
+        label = (
+            f"age in {axis.unit}" if self.clock == "age" else f"{axis.unit} since the index date"
+        )
+        return label.capitalize(), axis.days, [axis.times(per_tick) for per_tick in (1, 5, 20)]
 
     def _shared_groups(self, grid: Floats, disclosure: Disclosure) -> list[Document]:
         sample = self.curve.sample
@@ -117,7 +123,7 @@ class CorrectedIncidence(Printable):
         return abs(int(self.curve.sample[name].sum()) - int((self.coded["event"] == 1).sum()))
 
     def _shared_coded(
-        self, rounded: list[Floats], disclosure: Disclosure
+        self, candidates: list[Floats], disclosure: Disclosure
     ) -> pl.DataFrame | list[Document]:
         y = self.coded
         if y is None:
@@ -126,8 +132,8 @@ class CorrectedIncidence(Printable):
             causes = {cause: str(cause) for cause in sorted({1, *causes_of(y)})}
             curves = CodedIncidence(y, causes).shareable(disclosure)["curves"]
             return next((curve["points"] for curve in curves if curve["name"] == "1"), [])
-        grid = disclosure.grid(rounded, [y["time"][y["event"] == 1]])
-        return shared_curve(_CODED, y, 1, grid, disclosure)["points"]
+        grid = disclosure.grid(candidates, [y["time"][y["event"] == 1]])
+        return shared_curve("codes", y, 1, grid, disclosure)["points"]
 
     def _shared_screen_negatives(self, disclosure: Disclosure) -> Document | None:
         if self.screen_negatives is None:
@@ -138,8 +144,8 @@ class CorrectedIncidence(Printable):
     def _display(self) -> tuple[str, pl.DataFrame | None]:
         heading, table = self.curve._display()
         if self.clock is not None:
-            unit, per = self._unit()
-            heading += f"\nTime: {unit.lower()}"
+            label, per, _ = self._axis(Disclosure())
+            heading += f"\nTime: {label.lower()}"
             table = table.with_columns(pl.col("time") / per)
         if self.screen_negatives and not self.screen_negatives[0]:
             heading += (

@@ -83,7 +83,7 @@ def blank_sheet(
 
 def check_unused(path: Path) -> None:
     """Refuse to write over anything but a sheet that no one has written in."""
-    if not path.exists():
+    if not path.exists() or not path.stat().st_size:
         return
     ours = {folded(name) for name in ("chart", "patient_id", *WINDOWS.values(), *_DESIGN)}
     try:

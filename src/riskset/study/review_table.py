@@ -49,4 +49,5 @@ def incidence_from_table(
         coded=first_code_outcome(follow_up, codes) if roles.code_times else None,
         screen_negatives=(label.filter(~table[roles.screen]).count(), 0) if roles.screen else None,
         cautions=cautions,
+        chosen_times=bool(times),
     )

@@ -1,0 +1,147 @@
+import numpy as np
+import polars as pl
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+
+import riskset as rs
+from riskset.incidence.estimate import with_intervals
+from riskset.incidence.kernels import Estimate
+from riskset.incidence.status import CurrentStatus, Roles
+
+TABLE = rs.simulate.reviewed_cohort(patients=2000, charts=300).table.with_columns(
+    arm=pl.when(pl.col("z0") > 0).then(pl.lit("$high")).otherwise(pl.lit("_low")), rho=0.1
+)
+FIRST = pl.int_range(pl.len()) == 0
+
+
+def estimate(table=TABLE, **options):
+    roles = {"follow_up": "follow_up", "label": "label", "screen": "screen"}
+    return rs.reviewed_incidence(table, **(roles | options))
+
+
+def altered(name, value, where=FIRST):
+    return TABLE.with_columns(pl.when(where).then(value).otherwise(name).alias(name))
+
+
+def test_default_grid():
+    found, c = estimate(), TABLE["follow_up"].to_numpy()
+    margin = c.std(ddof=1) * 300**-0.25
+    assert found.table.columns == ["time", "estimate", "se", "lower", "upper"]
+    ends = np.quantile(c, [0.1, 0.9]) + np.array([margin, -margin])
+    assert_allclose(found.table["time"], np.linspace(*ends, 100))
+
+
+def test_times_keep_their_order():
+    ordered, mixed = (estimate(times=times).table for times in ([6, 9], [9, 6, 9]))
+    assert mixed.equals(ordered[[1, 0, 1]])
+
+
+def test_frames_of_any_library_and_labels_of_any_type():
+    as_flags = TABLE.cast({"label": pl.Boolean, "screen": pl.Int8})
+    for data in TABLE.to_pandas(), as_flags.to_arrow(), as_flags.to_pandas():
+        assert estimate(data, baseline="z0").table.equals(estimate(baseline=["z0"]).table)
+
+
+def test_reviewed_screen_negatives_and_equal_probabilities_change_nothing():
+    table = altered("label", 0, ~pl.col("screen"))
+    assert_allclose(estimate(table, sampling_probability="rho").table, estimate().table)
+
+
+def test_groups_are_estimated_apart_and_their_variances_add():
+    found = estimate(by="arm", baseline=["z0", "arm"], times=[6, 9])
+    high, low = (
+        estimate(TABLE.filter(arm=arm), baseline=["z0"], times=[6, 9]).table for arm in found.groups
+    )
+    assert_allclose(found.table.drop("group"), pl.concat([high, low]))
+    difference = found.differences("_low")
+    assert difference["group"].to_list() == ["$high", "$high"]
+    assert_allclose(difference["estimate"], high["estimate"] - low["estimate"])
+    assert_allclose(difference["se"], np.hypot(high["se"], low["se"]))
+    assert_allclose(difference["upper"] - difference["lower"], 3.919928 * difference["se"])
+    assert_allclose(found.differences()["estimate"], -difference["estimate"])
+    with pytest.raises(rs.InputError, match="reference must be one of"):
+        found.differences("middle")
+    with pytest.raises(rs.InputError, match="two or more groups"):
+        estimate().differences()
+
+
+def test_intervals_by_hand():
+    """On the logit scale; stretched against the bias; and not the whole range at 0."""
+    found = Estimate(np.array([0.5, 0.5, 0]), np.full(3, 0.05), 1, 1, np.array([0, 0.03, 0]))
+    table = with_intervals(np.arange(3), found, 0.95)
+    assert_allclose(table["lower"], [0.40324, 0.37324, 0], atol=1e-5)
+    assert_allclose(table["upper"], [0.59676, 0.59676, 0.196], atol=1e-5)
+
+
+def test_printing_and_plotting():
+    found = estimate(by="arm")
+    assert "2,000 patients" in repr(found)
+    assert "300 of them reviewed" in found._repr_html_()
+    ax = found.plot(Figure().add_subplot())
+    assert [text.get_text() for text in ax.get_legend().texts] == [r"\$high", " _low"]
+    assert_allclose(ax.lines[1].get_ydata(), found.table["estimate"][100:])
+
+
+def test_right_censored_methods_refuse_current_status():
+    status = CurrentStatus.read(TABLE, Roles("follow_up", "label", "screen"))
+    with pytest.raises(rs.InputError, match="not CurrentStatus"):
+        rs.kaplan_meier(status)
+    with pytest.raises(rs.InputError, match="not CurrentStatus"):
+        rs.Cox().fit(TABLE[["z0"]], status)
+    with pytest.raises(rs.InputError, match="event is missing"):
+        rs.outcome(TABLE["follow_up"], TABLE["label"])
+
+
+REVIEWED = pl.col("label").is_not_null()
+PROBABILITY = {"sampling_probability": "rho"}
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "message"),
+    [
+        (altered("follow_up", -1), {}, "'follow_up' is negative in 1 row"),
+        (altered("follow_up", None), {}, "'follow_up' is missing in 1 row"),
+        (altered("follow_up", 0), {"method": "weibull"}, "0 in 1 row"),
+        (altered("follow_up", 5, True), {}, "does not vary"),
+        (altered("follow_up", 1, pl.col("follow_up") > 1), {}, "no stretch of time"),
+        (altered("label", 2), {}, "must be 1 or 0"),
+        (altered("label", 1, ~pl.col("screen")), {}, "must miss no case"),
+        (altered("label", 1, REVIEWED), {}, "All 300 .* are labelled 1"),
+        (altered("label", None, True), {}, "0 reviewed screen-positives"),
+        (altered("label", None, pl.col("z0") > 0), {"by": "arm"}, r"in group '\$high'"),
+        (altered("screen", None), {}, "'screen' is missing"),
+        (altered("z0", None), {"baseline": ["z0"]}, "'z0' is missing in 1 row"),
+        (altered("rho", None, REVIEWED), PROBABILITY, "missing for reviewed charts"),
+        (altered("rho", 0, pl.col("screen") & ~REVIEWED), PROBABILITY, "some chance"),
+        (TABLE.clear(), {"baseline": ["z0"]}, "0 reviewed"),
+        (TABLE.with_columns(entry=-pl.col("follow_up")), {"baseline": ["entry"]}, "date of entry"),
+        (TABLE, {"baseline": ["z1"]}, "no column 'z1'"),
+        (TABLE, {"surrogates": ["label"]}, "named twice"),
+        (TABLE, {"by": "z0"}, "2,000 groups"),
+        (TABLE, {"times": [5, 500]}, "unknown at 500"),
+        (TABLE, {"times": []}, "from 1 to 2,000"),
+        (TABLE, {"method": "scornett"}, "Did you mean 'scornet'"),
+        (TABLE, {"method": "ipcw", "code_times": ["code_time"]}, "uses no surrogates"),
+        (TABLE, {"method": "cox", "bandwidths": (1, 1)}, "has no bandwidths"),
+        (TABLE, {"bandwidths": (1, 0)}, "two numbers of at least"),
+        (TABLE, {"bootstrap": True}, "number of resamples"),
+        (altered("follow_up", 3, pl.col("follow_up").is_between(3, 18)), {}, "Too few patients"),
+        (TABLE, {"times": [TABLE["follow_up"].max()], "bootstrap": 9}, "Too few patients"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Few patients")
+def test_bad_input(table, options, message):
+    with pytest.raises(rs.InputError, match=message):
+        estimate(table, **options)
+
+
+def test_warnings():
+    with pytest.warns(rs.RisksetWarning, match="both sides of 1.0"):
+        estimate(times=[1, 8])
+    with pytest.warns(rs.RisksetWarning, match="effective labels"):
+        estimate(bandwidths=(2, 0.05))
+    noise = np.random.default_rng(0).normal(0, 5, len(TABLE))
+    with pytest.warns(rs.RisksetWarning) as caught:
+        estimate(TABLE.with_columns(entry=pl.col("follow_up") + noise), baseline=["entry"])
+    assert "hardly ever seen" in str(caught[0].message)

@@ -1,0 +1,139 @@
+import csv
+from datetime import date
+
+import polars as pl
+import pytest
+
+import riskset as rs
+from riskset.study.review_sheet import (
+    ANSWER,
+    blank_sheet,
+    fixed_windows,
+    read_fixed_date_reviews,
+    read_reviews,
+    write_sheet,
+)
+from tests.cohort.inline import cohort_of, records_of
+
+IDS = ["007", "7", "1-2", "=1+1", "12345678901234567", "abc"]
+WINDOW = "2010-01-02 to 2012-09-27"
+HEADER = "chart,patient_id,window,had_event,notes,"
+HEADER += "sampling_probability,screen,screen_positives,cohort_size"
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    return cohort_of(records_of([(i, 0, "IN") for i in IDS] + [("abc", 5, "OUT")]))
+
+
+@pytest.fixture
+def sheet(tmp_path):
+    return tmp_path / "review.csv"
+
+
+def blank(cohort):
+    drawn = pl.DataFrame({"chosen": [True] * 6, "sampling_probability": 0.5})
+    return blank_sheet(cohort, {ANSWER: pl.Series([WINDOW] * 6)}, drawn["chosen"], drawn)
+
+
+def row(patient="abc", answer="yes", shown=None, window=WINDOW, design="0.5,1,6,6"):
+    return f"id {patient},{shown or patient},{window},{answer},,{design}"
+
+
+def read(sheet, cohort, *rows):
+    if rows:
+        sheet.write_text("\n".join([HEADER, *rows]) + "\n")
+    found = read_reviews(sheet, cohort, ANSWER, pl.Series([WINDOW] * 6)).table
+    answered = found.with_columns(cohort.table["patient_id"]).drop_nulls("answer")
+    return {r["patient_id"]: (r["answer"], r["sampling_probability"]) for r in answered.to_dicts()}
+
+
+def test_the_stored_layout_still_opens(sheet, cohort):
+    """Users keep sheets like this one. It must be read the same way by every release."""
+    sheet.write_text(
+        "chart,patient_id,window,had_event,fixed_window,had_event_by_fixed_date,notes,"
+        "sampling_probability,screen,screen_positives,cohort_size\n"
+        f"id abc,abc,{WINDOW},yes,2010-01-02 to 2011-01-01,no,unsure,0.25,1,1,6\n"
+        f"id 7,7,{WINDOW},0,2010-01-02 to 2011-01-01,,,0.2,0,1,6\n"
+    )
+    assert read(sheet, cohort) == {"abc": (1, 0.25), "7": (0, 0.2)}
+    fixed = read_fixed_date_reviews(sheet, cohort, 365.25)
+    assert fixed.table.drop_nulls("answer").rows() == [(0, 0.25, 1)]
+
+
+def test_what_is_written_has_no_formula_and_reads_back(sheet, cohort):
+    write_sheet(blank(cohort).with_columns(had_event=pl.lit("no")), sheet)
+    header, *rows = csv.reader(sheet.read_text().splitlines())
+    assert ",".join(header) == HEADER
+    assert not any(cell.startswith("=") for cells in rows for cell in cells)
+    assert read(sheet, cohort) == dict.fromkeys(IDS, (0, 0.5))
+
+
+def test_a_sheet_survives_a_spreadsheet(sheet, cohort):
+    """Ids become numbers and dates, rows are sorted, and a European locale saves the file."""
+    shown = {"abc": "abc", "12345678901234567": "1,23457E+16", "1-2": "01. Feb", "007": "7"}
+    answers = "YES", " No ", "TRUE", "0"
+    lines = [HEADER.replace(",", ";")] + [
+        f"id {patient};{cell};{WINDOW};{answer};;0,125;1;6;6"
+        for (patient, cell), answer in zip(shown.items(), answers, strict=True)
+    ]
+    sheet.write_text("\r\n".join([*lines, ";;;;;;;;"]), encoding="utf-8-sig")
+    assert read(sheet, cohort) == {i: (a, 0.125) for i, a in zip(shown, (1, 0, 1, 0), strict=True)}
+
+
+def test_a_sheet_saved_as_a_workbook(tmp_path, cohort):
+    filled = blank(cohort).filter(pl.col("patient_id").is_in(["7", "007"]))
+    filled = filled.with_columns(patient_id=7, had_event=pl.Series([1, 0]), seen=date(2024, 3, 4))
+    filled.write_excel(tmp_path / "review.xlsx")
+    assert read(tmp_path / "review.xlsx", cohort) == {"7": (1, 0.5), "007": (0, 0.5)}
+
+
+def test_blanks_are_not_reviewed_and_agreeing_duplicates_count_once(sheet, cohort):
+    found = read(sheet, cohort, row(), row(answer="1"), row(answer=""), row("7", ""))
+    assert found == {"abc": (1, 0.25)}
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        (row("nobody"), "not in the cohort, in 1 row .row 3 "),
+        (row("7", shown="nobody"), "patient_id is unknown.* .row 3 "),
+        (row("7", shown="8"), "patient_id is unknown"),
+        (",7,,yes,,,,,", "empty or altered, in 1 row .row 3 "),
+        (row("7", design="0,1,6,6"), "empty or altered"),
+        (row(answer="no"), "both yes and no.*rows 2, 3 "),
+        (row("7", "maybe"), "'maybe' in 1 row .row 3 "),
+        (row("7", "NA"), "no yes or no, in 1 row .row 3 "),
+        (row("7", window="2010-01-02 to 2011-01-01"), "another window.*row 3 "),
+        (row("7", design="0.5,1,5,5"), "grown from 5 to 6"),
+    ],
+)
+def test_faults_give_the_row(sheet, cohort, second, message):
+    with pytest.raises(rs.InputError, match=message):
+        read(sheet, cohort, row(), second)
+
+
+def test_a_missing_sheet_or_question(sheet, cohort):
+    with pytest.raises(rs.InputError, match="Draw it with riskset review"):
+        read(sheet, cohort)
+    write_sheet(blank(cohort), sheet)
+    with pytest.raises(rs.InputError, match="no column 'fixed_window'"):
+        read_fixed_date_reviews(sheet, cohort, 365)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [f"{HEADER}\n{row(answer='0')}\n", f"{HEADER},seen\n{row(answer='')},x\n", "a,b\n1,2\n"],
+)
+def test_only_an_untouched_sheet_is_overwritten(sheet, cohort, content):
+    write_sheet(blank(cohort), sheet)
+    write_sheet(blank(cohort), sheet)
+    sheet.write_text(content)
+    with pytest.raises(rs.InputError, match="holds answers"):
+        write_sheet(blank(cohort), sheet)
+    assert sheet.read_text() == content
+
+
+def test_the_fixed_window_stops_with_observation(cohort):
+    assert set(fixed_windows(cohort, 10)) == {"2010-01-02 to 2010-01-11"}
+    assert set(fixed_windows(cohort, 5000)) == {WINDOW}
