@@ -38,8 +38,22 @@ def ours(folder):
     return run
 
 
-def survival_pypi(folder):
-    """Its array-level fitter, which is the fastest way in."""
+def survival_frame(folder):
+    import pandas as pd
+    from survival import coxph
+
+    table = pd.read_csv(folder / "rows.csv")
+    formula = "Surv(time, event) ~ " + " + ".join(table.columns.drop(["time", "event"]))
+
+    def run():
+        fit = coxph(formula, table)
+        return [*fit.coefficients, *np.sqrt(np.diag(fit.var))]
+
+    return run
+
+
+def survival_array(folder):
+    """The bare fitter, given a ready matrix."""
     from survival.regression import coxph_fit
 
     X, time, event = read(folder)
@@ -65,7 +79,12 @@ def lifelines(folder):
     return run
 
 
-PEERS = {"survival (PyPI)": survival_pypi, "R coxph": "cox.R", "lifelines": lifelines}
+PEERS = {
+    "survival (PyPI)": survival_frame,
+    "survival (PyPI), bare": survival_array,
+    "R coxph": "cox.R",
+    "lifelines": lifelines,
+}
 RACES = [
     Race(
         f"Cox, {shape}, {'untied' if untied else 'tied'} times",

@@ -115,6 +115,7 @@ class RiskSets:
         self._slots = slots.astype(np.uint32)
         is_late = exposed & (self.first > self.bounds[self.strata])
         self._late = np.flatnonzero(is_late)
+        self._only_leave = not len(self._late)  # No one joins a risk set after its start.
         self._prompt_slots = np.where(is_late, np.uint32(2 * len(keys)), self._slots)
 
     def evaluate(self, eta: Floats) -> PartialLikelihood:
@@ -151,6 +152,14 @@ class RiskSets:
             joined, sound = _late_totals(*late, self.is_event, self.bounds, at_risk, tied)
             at_risk += joined if sound else _tree_totals(*late, len(tied))
         return at_risk, tied
+
+    def totals_within(self, values: Floats, rows: Ints) -> tuple[Floats, Floats]:
+        """`totals` of the values in `rows` alone, at a cost that follows their number."""
+        if not self._only_leave:
+            chosen = np.zeros(len(values))
+            chosen[rows] = values[rows]
+            return self.totals(chosen)
+        return _totals(values.take(rows), self._slots.take(rows), self.bounds)
 
     def accumulate(self, steps: Floats, own_discount: Floats) -> Floats:
         """Per row, the sum of `steps` while at risk, less `own_discount` at its own event."""

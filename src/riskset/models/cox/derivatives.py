@@ -38,8 +38,7 @@ def moments(
     scale = np.sqrt(emphasis * whole)
     tie_scale = np.sqrt(emphasis[ties] * (share_square[ties] - lean * share[ties]))
     means = np.empty((matrix.shape[1], len(scale) + len(ties)))
-    for row, column in zip(means, matrix.scaled_columns(fit.risk), strict=True):
-        at_risk, tied = sets.totals(column)
+    for row, (at_risk, tied) in zip(means, matrix.totals(sets, fit.risk), strict=True):
         tied = tied[ties]
         at_risk[ties] -= lean * tied
         np.multiply(at_risk, scale, out=row[: len(scale)])

@@ -126,7 +126,7 @@ class SubdistributionSets(RiskSets):
         super().__init__(y, cause, censoring.weights, ties="breslow")
         self._censoring = censoring
         self._kept = np.flatnonzero(~censoring.is_censored & ~self.is_event & (self.weights > 0))
-        self._counted[self._kept] = True
+        self._counted[self._kept], self._only_leave = True, False
         self._kept_from = self.stop[self._kept]
         self._row_factor = 1 / censoring.before[censoring.position[self._kept]]
         self._time_factor = censoring.before[np.searchsorted(censoring.times, self.times)]

@@ -11,8 +11,9 @@ from scipy import sparse
 
 from riskset.core.arrays import Floats, Ints
 from riskset.core.jit import vector_kernel
+from riskset.core.risksets import RiskSets
 
-_BLOCK_ROWS = 2048  # Few enough that a scaled block is still in cache when BLAS reads it.
+_BLOCK_CELLS = 100_000  # Few enough that a scaled block is still in cache when BLAS reads it.
 
 
 class Matrix:
@@ -63,27 +64,31 @@ class Matrix:
 
     def columns(self) -> Iterator[Floats]:
         """Each column in turn, less its offset."""
-        return map(np.copy, self.scaled_columns(np.ones(self.shape[0])))
-
-    def scaled_columns(self, scale: Floats) -> Iterator[Floats]:
-        """Each of `columns` times `scale`, valid only until the next is asked for."""
         numbers, raised = iter(self._numbers), iter(self._raised)
-        product, blank = np.empty(len(scale)), np.zeros(len(scale))
         for is_flag in self._is_flag:
-            if is_flag:
-                rows = next(raised)
-                blank[rows] = scale[rows]
-                yield blank
-                blank[rows] = 0
-            else:
-                yield np.multiply(next(numbers), scale, out=product)
+            yield (
+                1.0 * np.bincount(next(raised), minlength=self.shape[0])
+                if is_flag
+                else next(numbers)
+            )
+
+    def totals(self, sets: RiskSets, risk: Floats) -> Iterator[tuple[Floats, Floats]]:
+        """For each column in turn, `sets.totals` of it times `risk`."""
+        numbers, raised = iter(self._numbers), iter(self._raised)
+        for is_flag in self._is_flag:
+            yield (
+                sets.totals_within(risk, next(raised))
+                if is_flag
+                else sets.totals(risk * next(numbers))
+            )
 
     def gram(self, weights: Floats) -> Floats:
         """The sum over rows of `weights` times x x'. No weight may be negative."""
         n_numbers, root = len(self._numbers), np.sqrt(weights)
         lower = np.zeros((self.shape[1],) * 2)  # With the numbers first, and then the flags.
-        for start in range(0, len(root), _BLOCK_ROWS):
-            run = slice(start, start + _BLOCK_ROWS)
+        height = max(_BLOCK_CELLS // (n_numbers + 1), 1024)
+        for start in range(0, len(root), height):
+            run = slice(start, start + height)
             block = self._numbers[:, run] * root[run]
             lower[:n_numbers, :n_numbers] += block @ block.T
         by_row = self._flags_by_row

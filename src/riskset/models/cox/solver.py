@@ -18,6 +18,7 @@ MAX_STEPS = 400
 
 _ALIASED = 1e-11  # The share of a column's variation that earlier columns must leave over.
 _CONVERGED = 1e-13  # The mean square by which a further step would move the linear predictor.
+_NEGLIGIBLE = 1e-19  # The same, for a step that is not worth taking.
 _ROUNDING = 1e-13  # The relative fall in log likelihood that rounding can explain.
 _MAX_HALVINGS = 30
 _FIRST_REACH = 20.0  # The widest change in log hazard that one step may make near the start.
@@ -73,15 +74,16 @@ def maximise(matrix: Matrix | Floats, sets: RiskSets, ridge: Floats | None = Non
         return replace(solution, likelihood=replace(solution.likelihood, shift=shift))
     problem = _Problem(matrix, sets, np.zeros(matrix.shape[1]) if ridge is None else ridge)
     point, inverse = problem.start, problem.null_inverse
-    tolerance = _CONVERGED * sets.event_weights.sum()
+    total_events = sets.event_weights.sum()
     # Renew the information once the cheap steps have cost about as much as doing so.
     patience = 2 + matrix.shape[1] // 25
     age = 0
     for _ in range(MAX_STEPS):
         step = inverse @ point.score
+        remaining = step @ point.score / total_events
         # An approximate inverse must clear the bar with room to spare, as checking it is dear.
-        arrived = step @ point.score <= (tolerance / 10 if age else tolerance)
-        moved = problem.climb(point, step)
+        arrived = remaining <= (_CONVERGED / 10 if age else _CONVERGED)
+        moved = problem.climb(point, step) if remaining > _NEGLIGIBLE else None
         if age == 0 and (arrived or moved is None):
             point = moved or point
             break
@@ -175,10 +177,10 @@ def _independent(curvature: Floats, size: Floats) -> Bools:
 
 
 def _bfgs(inverse: Floats, step: Floats, fall: Floats) -> Floats:
-    """Update an inverse information from a step and the fall in score along it."""
-    curvature = step @ fall
-    if curvature <= 0:
+    """Rescale and update an inverse information from a step and the fall in score along it."""
+    curvature, pull = step @ fall, inverse @ fall
+    implied = fall @ pull
+    if curvature <= 0 or implied <= 0:
         return inverse
-    pull = inverse @ fall / curvature
-    half = np.outer(step, step * (1 + fall @ pull) / (2 * curvature) - pull)
-    return inverse + half + half.T
+    half = np.outer(step, step / curvature - pull / implied)
+    return inverse * (curvature / implied) + half + half.T
