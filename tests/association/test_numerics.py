@@ -17,19 +17,20 @@ def random_rows(size=3_000, seed=0):
 
 @pytest.mark.parametrize("slope", [0.0, 0.05, 1.0, 30.0])
 def test_sums_over_cells_are_sums_over_rows(slope):
-    """At a slope of 30 most rows lie past the last knot, where the function is a straight line."""
+    """At a slope of 30 many rows lie past the last knot."""
     rows, coefs = random_rows(), np.array([-1, slope, slope / 2])
     cells = rows.cells(coefs, fine=False)
 
     def loglik(eta, kinds):
         return -np.logaddexp(0, np.where(kinds, -eta, eta))
 
-    at_rows, at_cells = loglik(coefs @ rows.columns, rows.kinds), loglik(cells.eta, cells.kinds)
-    weighted = rows.columns * rows.counts * at_rows
-    np.testing.assert_allclose(at_cells @ cells.sums, weighted.sum(axis=1), rtol=1e-6, atol=1e-4)
-    np.testing.assert_allclose(
-        cells.outer(at_cells), weighted @ rows.columns.T, rtol=1e-6, atol=1e-4
-    )
+    eta = coefs @ rows.columns
+    total = rows.counts @ loglik(eta, rows.kinds)
+    assert cells.weights @ loglik(cells.eta, cells.kinds) == pytest.approx(total, rel=1e-7)
+    weighted = rows.columns * rows.counts * (rows.kinds - expit(eta))
+    at_cells = cells.kinds - expit(cells.eta)
+    np.testing.assert_allclose(at_cells @ cells.sums, weighted.sum(axis=1), atol=1e-4)
+    np.testing.assert_allclose(cells.outer(at_cells), weighted @ rows.columns.T, atol=1e-4)
 
 
 def test_identical_rows_are_merged_and_counted():

@@ -74,6 +74,16 @@ def test_correlated_columns_are_no_runaway():
     assert np.isfinite(values(fit(data, **PIE1), "se")).all()
 
 
+@pytest.mark.parametrize("flagged", [0, 1])
+def test_one_absurd_value_neither_hides_an_effect_nor_looks_like_a_runaway(flagged):
+    data = cohort(500).drop("truth")
+    typo = pl.DataFrame({"x1": 1e6, "flagged": flagged}, data.schema)
+    result = fit(data.vstack(typo), **KNOWN, interval="likelihood")
+    clean = fit(data, **KNOWN, interval="likelihood")
+    for column in "estimate", "lower", "upper":
+        np.testing.assert_allclose(values(result, column), values(clean, column), atol=1e-4)
+
+
 def test_few_patterns_leave_the_fit_to_the_prior():
     data = cohort(50_000, (-1, 0.7), binary=True)
     doubted("prior alone identifies", data, **PIE1)

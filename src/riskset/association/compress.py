@@ -17,7 +17,7 @@ from riskset.core.jit import kernel
 
 FEW_ROWS = 100
 _FINE, _COARSE = 1 / 16, 1 / 5
-_EDGE = 35.0  # Beyond this log-odds, a row's log likelihood is a straight line.
+_EDGE = 45.0  # Beyond this log-odds, a row's log likelihood is a straight line.
 _SPARE = 3  # Knots needed on each side of a row.
 _PROBE_ROWS = 2_000
 _BLOCK_ROWS = 8_192
@@ -31,20 +31,19 @@ class Cells:
     ----------
     eta, kinds
         Each cell's linear predictor and kind. Kinds ascend.
+    weights
+        For summing a log likelihood, which keeps its slope past the last knot.
     sums
-        Cells x columns: the weighted sum of the rows. The first column is the weight itself.
+        Cells x columns: the weighted sum of the rows, for what is level past the last knot.
     outer
         Given a value per cell, the sum over rows of that value times x x'.
     """
 
     eta: Floats
     kinds: Ints
+    weights: Floats
     sums: Floats
     outer: Callable[[Floats], Floats]
-
-    @property
-    def weights(self) -> Floats:
-        return self.sums[:, 0]
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ class Rows:
         totals = np.bincount(groups.to_numpy(), counts)
         first = np.flatnonzero(totals)
         first = first[np.argsort(kinds[first], kind="stable")]
-        return cls(columns.take(first, axis=1), kinds[first], totals[first])
+        return cls(columns.take(first, axis=1), kinds[first], totals[first].astype(np.float64))
 
     @cached_property
     def _total(self) -> float:
@@ -80,17 +79,20 @@ class Rows:
         eta = np.asarray_chkfinite(coefs) @ self.columns
         if len(eta) <= FEW_ROWS:
             weighted = self.columns * self.counts
-            return Cells(eta, self.kinds, weighted.T, lambda v: (weighted * v) @ self.columns.T)
+            return Cells(
+                eta, self.kinds, self.counts, weighted.T, lambda v: (weighted * v) @ self.columns.T
+            )
         spacing = _FINE if fine else _spacing(eta, self._total)
         reach = int(np.ceil(_EDGE / spacing))
         width = 2 * (reach + _SPARE) + 1
         eta /= spacing
         sums = np.zeros(((self.kinds.max() + 1) * width, len(coefs)))
-        _spread(eta, self.kinds, self.counts, reach, self.columns, sums)
-        used = np.flatnonzero(np.abs(sums) @ np.ones(len(coefs)))
+        lean = _spread(eta, self.kinds, self.counts, reach, self.columns, sums)
+        used = np.flatnonzero(np.abs(sums) @ np.ones(len(coefs)) + np.abs(lean))
         kinds, knots = np.divmod(used, width)
         outer = partial(self._outer, eta, reach, used, len(sums))
-        return Cells((knots - reach - _SPARE) * spacing, kinds, sums[used], outer)
+        weights = sums[used, 0] + lean[used]
+        return Cells((knots - reach - _SPARE) * spacing, kinds, weights, sums[used], outer)
 
     def _outer(self, places: Floats, reach: int, used: Ints, size: int, values: Floats) -> Floats:
         at_knots = np.zeros(size)
@@ -125,12 +127,11 @@ def _stencil(place: float, kind: int, reach: int) -> tuple[int, tuple[float, ...
     knot = int(inside + reach)
     t = inside + reach - knot
     left, middle, right = (t + 2) * (t + 1), t * (t - 1), (t - 2) * (t - 3)
-    beyond = place - inside  # Continue along the line through the two middle knots.
     return kind * (2 * (reach + _SPARE) + 1) + knot + 1, (
         (t + 1) * middle * right * (-1 / 120),
         (t + 2) * middle * right * (1 / 24),
-        left * (t - 1) * right * (-1 / 12) - beyond,
-        left * t * right * (1 / 12) + beyond,
+        left * (t - 1) * right * (-1 / 12),
+        left * t * right * (1 / 12),
         left * middle * (t - 3) * (-1 / 24),
         left * middle * (t - 2) * (1 / 120),
     )
@@ -139,14 +140,21 @@ def _stencil(place: float, kind: int, reach: int) -> tuple[int, tuple[float, ...
 @kernel
 def _spread(
     places: Floats, kinds: Ints, counts: Floats, reach: int, columns: Floats, sums: Floats
-) -> None:
+) -> Floats:
+    """Fill in `sums`. Returns the extra weights that continue a line out to the farthest rows."""
+    lean = np.zeros(len(sums))
     for i in range(len(places)):
         first, weights = _stencil(places[i], kinds[i], reach)
+        if abs(places[i]) > reach:
+            beyond = counts[i] * (places[i] - np.copysign(reach, places[i]))
+            lean[first + 2] -= beyond
+            lean[first + 3] += beyond
         near = sums[first : first + 6]
         for j in range(len(columns)):
             x = counts[i] * columns[j, i]
             for k in range(6):
                 near[k, j] += weights[k] * x
+    return lean
 
 
 @kernel

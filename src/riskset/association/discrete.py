@@ -64,7 +64,7 @@ class PeriodSurface:
         for ending in self._endings:
             by_period, between_periods = _period_derivatives(ending, nodes)
             last = ending.hazard.shape[1]
-            weights, sums = cells.weights[ending.cells], cells.sums[ending.cells, 1:]
+            weights, sums = cells.sums[ending.cells, 0], cells.sums[ending.cells, 1:]
             scores[:, :last] += np.tensordot(weights, by_period, 1).T
             scores[:, first:] += by_period.sum(axis=1).T @ sums
             hessian[:last, :last] += np.tensordot(weights, between_periods, 1)

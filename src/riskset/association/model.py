@@ -1,7 +1,7 @@
 """One data set's likelihood under any treatment of accuracy, and its maximum."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +24,7 @@ from riskset.core.arrays import Bools, Floats
 INTERCEPT_SD, SLOPE_SD = 5.0, 2.5
 # Log-odds per SD of a measurement, or per unit of a flag, allowing for correlated columns.
 _HUGE_COEFFICIENT, _HUGE_ERROR, _REACH = 20.0, 30.0, 50.0
+_OUTLIER = 6.0
 
 
 @dataclass(frozen=True)
@@ -115,28 +116,33 @@ class Model:
 
     def at_accuracy(self, accuracy: Floats) -> Fit:
         """Accuracy held at the given values, a row for each group."""
-        usable = not self.naive.runaway.any()
-        return self._fit(self.parts(accuracy), self.naive.top.point if usable else self._start)
+        return self._fit(self.parts(accuracy), self._safe_start)
 
     @cached_property
     def pie(self) -> Fit:
         """Accuracy integrated over its prior."""
         if not any(group.stated.uncertain for group in self.groups):
             return self.fixed
-        return self._fit(self._under([group.prior for group in self.groups]), self._safe_start())
+        return self._fit(self._under([group.prior for group in self.groups]), self._safe_start)
 
     @cached_property
     def joint(self) -> Fit:
         """Accuracy estimated along with the coefficients."""
         parts = [Maximised(group.everyone) for group in self.groups]
-        return self._fit([*parts, *self._shared], self._safe_start())
+        return self._fit([*parts, *self._shared], self._safe_start)
 
+    @cached_property
     def _safe_start(self) -> Floats:
-        """A rough fixed-accuracy fit, kept clear of the flat regions where Newton would stall."""
-        shares = np.array([[group.share] for group in self.groups])
-        cautious = np.maximum(self.centre, np.hstack([(1 + shares) / 2, 1 - shares / 2]))
-        penalised = Sum([*self.parts(cautious), self._penalty])
-        return maximise(penalised, self._start, tolerance=self._rough).point
+        """A rough fixed-accuracy fit, clear of the flat regions where Newton would stall.
+
+        Outliers are clipped, since one with a wrong flag makes a false peak at a slope of 0.
+        """
+        parts: list[Objective] = [self._penalty]
+        for group, centre in zip(self.groups, self.centre, strict=True):
+            cautious = np.maximum(centre, [(1 + group.share) / 2, 1 - group.share / 2])
+            rows = replace(group.everyone, columns=group.everyone.columns.clip(-_OUTLIER, _OUTLIER))
+            parts.append(Integrated(rows, JointPrior.known(*cautious), self._surface))
+        return maximise(Sum(parts), self._start, tolerance=self._rough).point
 
     def _under(self, priors: Sequence[JointPrior]) -> list[Any]:
         flags = [

@@ -137,6 +137,9 @@ def joint(
     `log_density(sensitivity, specificity)` takes two arrays, and need not be normalised.
     """
     bounds = _range("sensitivity", *sensitivity), _range("specificity", *specificity)
+    trial = [np.linspace(*ends, 5)[1:-1] for ends in bounds]
+    if np.shape(log_density(*trial)) != (3,):
+        raise InputError("log_density must give one value for each pair in its two arrays.")
     return JointPrior("a joint density", bounds, log_density)
 
 

@@ -190,7 +190,11 @@ def draw_over_accuracy(ax: Axes, fits: pl.DataFrame, comparison: pl.DataFrame) -
     """Draw one term's rows of `over_accuracy()` against its rows of `comparison()`."""
     across, lines = MEASURES[::-1] if fits[MEASURES[1]].n_unique() > 1 else MEASURES
     for colour, ((value,), line) in enumerate(fits.group_by(lines, maintain_order=True)):
-        style = {"color": PALETTE[colour % len(PALETTE)], "marker": "o", "markersize": 3.5}
+        style: dict[str, Any] = {
+            "color": PALETTE[colour % len(PALETTE)],
+            "marker": "o",
+            "markersize": 3.5,
+        }
         ax.plot(line[across], line["ratio"].cast(float), label=f"{lines} {value:.3g}", **style)
     naive, final = comparison.row(0, named=True), comparison.row(-1, named=True)
     if final["method"] != "naive" and final["ratio"] is not None:
@@ -207,7 +211,7 @@ def draw_over_accuracy(ax: Axes, fits: pl.DataFrame, comparison: pl.DataFrame) -
     ax.yaxis.set_major_formatter("{x:g}")
     narrow = ax.get_ylim()[1] < 10 * ax.get_ylim()[0]
     ax.yaxis.set_minor_formatter("{x:g}" if narrow else "")
-    ax.legend(frameon=False, fontsize="small")
+    ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 

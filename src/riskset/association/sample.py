@@ -24,7 +24,7 @@ _COLLINEAR = 1e-10
 class Terms:
     """The coefficients' names, and how the ones that are fitted relate to the ones reported.
 
-    A measurement is centred and scaled to an SD of 1. A flag is left as it is.
+    A measurement is centred, and scaled to a spread of 1. A flag is left as it is.
 
     Attributes
     ----------
@@ -191,12 +191,27 @@ def _standardise(
         column = columns[j + 1]
         column[:] = values
         if term.kind == "value" and table.variables[term.variable].kind == "number":
-            column -= (centre := column.mean())
-            column /= (scale := np.sqrt(column @ column / patients))
+            centre, scale = _centre_and_scale(values)
+            column -= centre
+            column /= scale
             to_reported[first + j, first + j] = 1 / scale
             to_reported[:first, first + j] = -centre / scale
     inflation = np.concatenate([np.ones(first), _inflation(columns, design.names)])
     return Terms([*intercepts, *design.names], first, to_reported, inflation), columns
+
+
+def _centre_and_scale(values: Floats) -> tuple[float, float]:
+    """The mean and SD; or, if a few extreme values make up the SD, their robust counterparts.
+
+    Per such an SD, an ordinary effect would look like a runaway, and the penalty would crush it.
+    """
+    centre = values.mean()
+    distances = np.abs(values - centre)
+    sd = np.sqrt(distances @ distances / len(values))
+    if distances.mean() > sd / 2:
+        return centre, sd
+    centre = np.median(values)
+    return centre, 1.4826 * np.median(np.abs(values[values != centre] - centre))
 
 
 def _inflation(columns: Floats, names: list[str]) -> Floats:

@@ -162,22 +162,23 @@ class OddsRatios(Printable):
 
     def _methods(self) -> str:
         fit = self.association
-        sentences = [
-            "Odds ratios come from one logistic model of the true outcome.",
-            self.window
-            and "It covers the patients whose observation would have lasted through the window "
-            "whatever happened to them; a death without the outcome counts as not having it.",
-            _METHODS[fit.method],
-            *(
-                f"Accuracy{'' if group is None else f' in {group}'}: {prior}."
-                for group, prior in fit.priors.items()
-                if not prior.startswith("validation")  # Its counts may be small.
-            ),
-            fit.reviewed and "Reviewed charts entered the likelihood, by their sampling design.",
-            f"Its intervals are {INTERVAL_NAMES[fit.interval]} intervals; those of the simpler "
-            "fits beside it are Wald’s.",
-        ]
-        return " ".join(filter(None, sentences))
+        sentences = ["Odds ratios come from one logistic model of the true outcome."]
+        if self.window:
+            sentences.append(
+                "It covers the patients whose observation would have lasted through the window "
+                "whatever happened to them; a death without the outcome counts as not having it."
+            )
+        sentences.append(_METHODS[fit.method])
+        for group, prior in fit.priors.items():
+            if not prior.startswith("validation"):  # Its counts may be small.
+                sentences.append(f"Accuracy{'' if group is None else f' in {group}'}: {prior}.")
+        if fit.reviewed:
+            sentences.append("Reviewed charts entered the likelihood, by their sampling design.")
+        sentences.append(
+            f"The model’s intervals are {INTERVAL_NAMES[fit.interval]} intervals, and those of "
+            "any simpler fits beside it are Wald’s."
+        )
+        return " ".join(sentences)
 
     def _display(self) -> tuple[str, pl.DataFrame | None]:
         heading, _ = self.association._display()
