@@ -60,7 +60,7 @@ def test_a_level_that_runs_away_alone_keeps_its_finite_limit_and_spares_the_rest
     """Fewer of its patients are flagged than false alarms alone would explain."""
     data = cohort(800).with_columns(x2=pl.int_range(800) < 60)
     data = data.with_columns(flagged=pl.when("x2").then(pl.int_range(800) < 1).otherwise("flagged"))
-    result = doubted("'x2' has no finite estimate", data, interval="likelihood", **KNOWN)
+    result = doubted("no finite estimate for 'x2'.", data, interval="likelihood", **KNOWN)
     level = result.summary().row(2, named=True)
     assert (level["estimate"], level["lower"]) == (None, -np.inf)
     assert result.test("x2", level["upper"]) == pytest.approx(0.05, abs=1e-3)
@@ -88,7 +88,7 @@ def test_few_patterns_leave_the_fit_to_the_prior():
     data = cohort(50_000, (-1, 0.7), binary=True)
     doubted("prior alone identifies", data, **PIE1)
     assert not fit(data, **KNOWN).diagnostics
-    with pytest.raises(rs.InputError, match="too few patterns"):
+    with pytest.raises(rs.InputError, match="too few combinations"):
         fit(data, method="joint")
 
 

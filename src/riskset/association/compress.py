@@ -15,7 +15,7 @@ import polars as pl
 from riskset.core.arrays import Floats, Ints
 from riskset.core.jit import kernel
 
-FEW_ROWS = 100
+_FEW_ROWS = 100
 _FINE, _COARSE = 1 / 16, 1 / 5
 _EDGE = 45.0  # Beyond this log-odds, a row's log likelihood is a straight line.
 _SPARE = 3  # Knots needed on each side of a row.
@@ -59,13 +59,12 @@ class Rows:
         """Merge identical rows, unless a probe shows that there are next to none."""
         kinds = kinds.astype(np.int64)
         probe = slice(None, None, max(len(kinds) // _PROBE_ROWS, 1))
-        if len(kinds) > FEW_ROWS and count_patterns(columns[:, probe]) == len(kinds[probe]):
+        if len(kinds) > _FEW_ROWS and count_patterns(columns[:, probe]) == len(kinds[probe]):
             return cls(np.ascontiguousarray(columns), kinds, counts)
-        frame = pl.DataFrame([kinds, *columns], orient="col").with_columns(count=counts)
-        keys = frame.columns[:-1]
+        frame = pl.DataFrame([kinds, *columns], orient="col")
+        earliest = frame.with_row_index().select(pl.col("index").first().over(frame.columns))
         # An ordered sum, so that fractional counts give the same bits on any number of threads.
-        groups = frame.with_row_index().select(pl.col("index").first().over(keys)).to_series()
-        totals = np.bincount(groups.to_numpy(), counts)
+        totals = np.bincount(earliest.to_series().to_numpy(), counts)
         first = np.flatnonzero(totals)
         first = first[np.argsort(kinds[first], kind="stable")]
         return cls(columns.take(first, axis=1), kinds[first], totals[first].astype(np.float64))
@@ -75,9 +74,9 @@ class Rows:
         return max(float(self.counts.sum()), 1.0)
 
     def cells(self, coefs: Floats, fine: bool) -> Cells:
-        """The cells for `coefs @ columns`. `fine` ones suit a likelihood that is used just once."""
+        """The cells for `coefs @ columns`. `fine` ones are affordable at a known accuracy."""
         eta = np.asarray_chkfinite(coefs) @ self.columns
-        if len(eta) <= FEW_ROWS:
+        if len(eta) <= _FEW_ROWS:
             weighted = self.columns * self.counts
             return Cells(
                 eta, self.kinds, self.counts, weighted.T, lambda v: (weighted * v) @ self.columns.T

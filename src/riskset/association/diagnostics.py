@@ -10,7 +10,7 @@ from riskset.association.compress import count_patterns
 from riskset.association.groups import Group, flagged_share_advice
 from riskset.association.model import Fit, Model
 from riskset.core.arrays import Floats
-from riskset.core.errors import listing, plural
+from riskset.core.errors import listing
 
 _UNLIKELY_SHARE = 0.1
 _FAR_TAIL = 0.005
@@ -52,8 +52,9 @@ def runaway(fit: Fit) -> Iterator[Diagnostic]:
     if fit.runaway.any():
         yield Diagnostic(
             "runaway",
-            f"The fit ran away: {listing(np.compress(fit.runaway, fit.terms.names))} has no finite "
-            "estimate, and is left blank. Turn on the penalty, or merge sparse levels.",
+            "The fit ran away, and gives no finite estimate for "
+            f"{listing(np.compress(fit.runaway, fit.terms.names))}. "
+            "Turn on the penalty, or merge sparse levels.",
         )
 
 
@@ -70,12 +71,12 @@ def spare_patterns(model: Model, unknowns: int) -> int:
 
 def prior_identified(model: Model) -> Iterator[Diagnostic]:
     unknowns = sum(len(group.stated.uncertain) for group in model.groups if group.tally is None)
-    if unknowns and (spare := spare_patterns(model, unknowns)) < 0:
+    if unknowns and spare_patterns(model, unknowns) < 0:
         yield Diagnostic(
             "prior_identified",
-            f"The prior alone identifies this fit: the predictors take {plural(-spare, 'pattern')} "
-            "too few for the data to tell the coefficients from the flag's accuracy. More patients "
-            "will not narrow the intervals. Prefer a peaked prior to a uniform one.",
+            "The prior alone identifies this fit: the predictors take too few combinations of "
+            "values for the data to say anything of accuracy. Past a point, more patients will not "
+            "narrow the intervals. Prefer a peaked prior to a uniform one.",
         )
 
 

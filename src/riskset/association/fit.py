@@ -223,6 +223,6 @@ def _check_model(method: str, model: Model) -> None:
         )
     if method == "joint" and diagnostics.spare_patterns(model, 2 * len(model.groups)) < 0:
         raise InputError(
-            "The predictors take too few patterns for the data to identify sensitivity and "
-            "specificity. Give priors and use the method 'pie', or add a continuous predictor."
+            "The predictors take too few combinations of values for the data to identify accuracy. "
+            "Give priors and use the method 'pie', or add a continuous predictor."
         )

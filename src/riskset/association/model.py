@@ -21,7 +21,7 @@ from riskset.association.profile import Profile
 from riskset.association.sample import Sample, Terms
 from riskset.core.arrays import Bools, Floats
 
-INTERCEPT_SD, SLOPE_SD = 5.0, 2.5
+_INTERCEPT_SD, _SLOPE_SD = 5.0, 2.5
 # Log-odds per SD of a measurement, or per unit of a flag, allowing for correlated columns.
 _HUGE_COEFFICIENT, _HUGE_ERROR, _REACH = 20.0, 30.0, 50.0
 _OUTLIER = 6.0
@@ -81,7 +81,7 @@ class Model:
         self.terms = sample.terms
         self._surface = FlagSurface if sample.periods is None else PeriodSurface
         is_intercept = np.arange(len(self.terms.names)) < self.terms.intercepts
-        self._penalty = Penalty(np.where(is_intercept, INTERCEPT_SD, SLOPE_SD))
+        self._penalty = Penalty(np.where(is_intercept, _INTERCEPT_SD, _SLOPE_SD))
         self._shared: list[Any] = [self._penalty] if penalty else []
         self._verified, reviews = [], None
         if sample.truth is not None:
