@@ -13,7 +13,7 @@ from riskset.core.arrays import Floats, Ints
 from riskset.core.jit import vector_kernel
 from riskset.core.risksets import RiskSets
 
-_BLOCK_CELLS = 100_000  # Few enough that a scaled block is still in cache when BLAS reads it.
+_BLOCK_ROWS = 4096  # Few enough that a scaled block is still in cache when BLAS reads it.
 
 
 class Matrix:
@@ -66,29 +66,26 @@ class Matrix:
         """Each column in turn, less its offset."""
         numbers, raised = iter(self._numbers), iter(self._raised)
         for is_flag in self._is_flag:
-            yield (
-                1.0 * np.bincount(next(raised), minlength=self.shape[0])
-                if is_flag
-                else next(numbers)
-            )
+            if is_flag:
+                yield np.bincount(next(raised), minlength=self.shape[0]).astype(np.float64)
+            else:
+                yield next(numbers)
 
     def totals(self, sets: RiskSets, risk: Floats) -> Iterator[tuple[Floats, Floats]]:
         """For each column in turn, `sets.totals` of it times `risk`."""
         numbers, raised = iter(self._numbers), iter(self._raised)
         for is_flag in self._is_flag:
-            yield (
-                sets.totals_within(risk, next(raised))
-                if is_flag
-                else sets.totals(risk * next(numbers))
-            )
+            if is_flag:
+                yield sets.totals_within(risk, next(raised))
+            else:
+                yield sets.totals(risk * next(numbers))
 
     def gram(self, weights: Floats) -> Floats:
         """The sum over rows of `weights` times x x'. No weight may be negative."""
         n_numbers, root = len(self._numbers), np.sqrt(weights)
         lower = np.zeros((self.shape[1],) * 2)  # With the numbers first, and then the flags.
-        height = max(_BLOCK_CELLS // (n_numbers + 1), 1024)
-        for start in range(0, len(root), height):
-            run = slice(start, start + height)
+        for start in range(0, len(root), _BLOCK_ROWS):
+            run = slice(start, start + _BLOCK_ROWS)
             block = self._numbers[:, run] * root[run]
             lower[:n_numbers, :n_numbers] += block @ block.T
         by_row = self._flags_by_row

@@ -1,7 +1,8 @@
 """Maximising a partial likelihood over the coefficients of a design matrix.
 
 A gradient costs one pass over the matrix, and the exact information a pass per column. So the
-information is computed at the start and at the end, and BFGS keeps its inverse current between.
+information is computed at the start, at the end and seldom between, and BFGS keeps its inverse
+current meanwhile.
 """
 
 from dataclasses import dataclass, replace
@@ -147,9 +148,8 @@ class _Problem:
         null_variance = self.null_inverse.diagonal()
         typical_weight = self.sets.event_weights.sum() / self.sets.event_counts.sum()
         striding = (inverse @ point.score) ** 2 > 1e-6 * typical_weight * null_variance
-        return (striding & (inverse.diagonal() > 10 * null_variance)) | (
-            inverse.diagonal() > 1e8 * null_variance
-        )
+        variance = inverse.diagonal()
+        return (striding & (variance > 10 * null_variance)) | (variance > 1e8 * null_variance)
 
     def _invert(self, curvature: Floats) -> Floats:
         inverse = np.zeros_like(curvature)
