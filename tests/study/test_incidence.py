@@ -97,7 +97,7 @@ def test_a_good_score_narrows_the_interval(world, wide, corrected, tmp_path):
     scored = correct_incidence(world.data, with_scores)
     assert scored.curve.table["se"].mean() < corrected.curve.table["se"].mean()
     (tmp_path / "scores.csv").write_text("patient_id,score\na,1\na,2\n")
-    with pytest.raises(rs.InputError, match="repeated in 2 rows .rows 2, 3"):
+    with pytest.raises(rs.InputError, match=r"repeated in 2 rows \(rows 2, 3"):
         correct_incidence(world.data, with_scores)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from riskset.core.arrays import Floats
+from riskset.core.arrays import Floats, Ints
 
 _MAX_STEPS = 100
 _MAX_HALVINGS = 30
@@ -42,7 +42,7 @@ def fit_logistic(x: Floats, label: Floats, weights: Floats, ridge: float) -> Log
     penalty[0] = ridge * 1e-6  # Finite even where every weighted label is alike.
     total = weights.sum(axis=1)
 
-    def objective(coefs: Floats, fits: Floats) -> Floats:
+    def objective(coefs: Floats, fits: Ints) -> Floats:
         loss = np.logaddexp(0, (1 - 2 * label) * (coefs @ x.T))
         return (weights[fits] * loss).sum(axis=1) + coefs**2 @ penalty / 2
 

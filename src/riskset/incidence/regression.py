@@ -88,7 +88,7 @@ def cox(patients: CurrentStatus, times: Floats) -> Estimate:
 
     def log_baseline(coefs: Floats) -> Floats:
         risk = _hazard(x @ coefs)
-        controls = np.bincount(step, sample.weights * risk * ~sample.case)[1:]
+        controls = np.bincount(step, sample.weights * risk * ~sample.case)[1:].astype(float)
         levels = _pool_steps(sample.weights[sample.case], risk[sample.case], first_case, controls)
         return np.append(-np.inf, np.log(levels))
 

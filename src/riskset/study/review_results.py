@@ -88,7 +88,7 @@ class CorrectedIncidence(Printable):
         if self.clock is None or self.coded is None:
             end = self.curve.table["time"].to_numpy().max()
             tenth = _round_spacing(end) / 10
-            finest = np.arange(int(end / tenth) + 1) * tenth
+            finest: Floats = tenth * np.arange(end // tenth + 1, dtype=np.float64)
             return "Time", 1.0, [finest[::10], finest[::5], finest]
         axis = TimeAxis.spanning(self.coded["time"], disclosure)
         label = (
@@ -100,7 +100,7 @@ class CorrectedIncidence(Printable):
         sample = self.curve.sample
         groups: list[Document] = [{"name": name} for name in self.curve.groups or [None]]
         # Each count is part of the one before. It is hidden in all groups or in none.
-        shown = sample["patients"] * 2
+        shown = sample["patients"]
         for name in "patients", "screened", "reviewed", "cases":
             counts = sample[name]
             hide = disclosure.is_small(*counts, *(shown - counts), self._beyond_coded(name))
