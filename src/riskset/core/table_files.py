@@ -32,14 +32,14 @@ _STATISTICAL = {".sas7bdat": "sas7bdat", ".xpt": "xport", ".dta": "dta", ".sav":
 SUFFIXES = (*_TEXT, *(f"{suffix}.gz" for suffix in _TEXT), *_EXCEL, *_PARQUET, *_STATISTICAL)
 
 # How much of a file is looked at to find its encoding, and its header row.
-_SAMPLE_BYTES, _SAMPLE_ROWS = 4_000_000, 100
+_SAMPLE_BYTES, _SAMPLE_ROWS = 4_000_000, 50
 
 
 def connect(**config: str) -> duckdb.DuckDBPyConnection:
     """An in-memory DuckDB that never fetches an extension."""
     offline = {"autoinstall_known_extensions": "false", "autoload_known_extensions": "false"}
     connection = duckdb.connect(config={**offline, **config})
-    connection.execute("SET enable_progress_bar = false")
+    connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
     return connection
 
 
@@ -184,7 +184,11 @@ class Delimited(TableFile):
     def __init__(self, path: Path, options: TableOptions, scratch: Path | None) -> None:
         super().__init__(path, options)
         self._scratch = scratch
-        self._encoding = options.encoding or self._detect_encoding()
+        with self._open("rb") as file:
+            sample = file.read(_SAMPLE_BYTES)
+        self._encoding = options.encoding or _encoding_of(sample)
+        mixed_ends = 0 < sample.count(b"\r\n") < sample.count(b"\n")
+        self._untidy = mixed_ends or re.search(rb"\n +\t*\r?(\n|$)", sample) is not None
         # DuckDB's sniffer takes decimal commas for separators, and skips rows that disagree.
         samples = {mark: list(islice(self._rows(mark), _SAMPLE_ROWS)) for mark in "\t;|,"}
         self.delimiter = max(samples, key=lambda mark: _agreement(samples[mark]))
@@ -198,9 +202,9 @@ class Delimited(TableFile):
         types = ", ".join(f"{sql_text(name)}: 'VARCHAR'" for name in self.columns)
         quote = sql_text('"' if self.quoted else "")
         return (
-            f"read_csv({sql_paths([self._in_utf8])}, auto_detect = false, columns = {{{types}}}, "
-            f"delim = {sql_text(self.delimiter)}, quote = {quote}, escape = {quote}, header = true, "
-            f"skip = {self._header}, hive_partitioning = false)"
+            f"read_csv({sql_paths([self._uniform])}, auto_detect = false, columns = {{{types}}}, "
+            f"delim = {sql_text(self.delimiter)}, quote = {quote}, escape = {quote}, "
+            f"header = true, skip = {self._header}, hive_partitioning = false)"
         )
 
     def numbered_rows(self) -> Iterator[tuple[int, Sequence[Any]]]:
@@ -215,29 +219,16 @@ class Delimited(TableFile):
         with self._open("rt", encoding=encoding, newline="") as text:
             yield from csv.reader(text, delimiter=delimiter)
 
-    def _detect_encoding(self) -> str:
-        from charset_normalizer import from_bytes
-
-        with self._open("rb") as file:
-            sample = file.read(_SAMPLE_BYTES)
-        if len(sample) == _SAMPLE_BYTES:
-            sample = sample[: sample.rfind(b"\n")]
-        known = ["utf_8", "utf_16", "cp1252"]
-        match = from_bytes(sample, cp_isolation=known, threshold=10, preemptive_behaviour=False)
-        best = match.best()
-        if best is None or (b"\0" in sample and best.encoding != "utf_16"):
-            raise UnicodeError
-        return best.encoding.replace("_", "-")
-
     @cached_property
-    def _in_utf8(self) -> Path:
-        if self._encoding == "utf-8":
+    def _uniform(self) -> Path:
+        """The file, or a copy for DuckDB: UTF-8, one kind of line end, no line of spaces."""
+        if self._encoding == "utf-8" and not self._untidy:
             return self.path
         folder = Path(tempfile.mkdtemp(prefix="riskset-", dir=self._scratch))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         copy = folder / "table.csv"
         with self._open("rt", encoding=self._encoding) as text, copy.open("w", -1, "utf-8") as out:
-            shutil.copyfileobj(text, out)
+            out.writelines("\n" if line.isspace() else line for line in text)
         return copy
 
 
@@ -352,3 +343,16 @@ def _header_row(rows: Sequence[Sequence[Any]], path: Path) -> int:
         if count and (count >= fullest or unnamed_index or count > max(2, fullest / 2)):
             return position
     raise InputError(f"{path} is empty. A table needs at least a row of column names.")
+
+
+def _encoding_of(sample: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    whole_lines = sample[: sample.rfind(b"\n")] if len(sample) == _SAMPLE_BYTES else sample
+    known = ["utf_8", "utf_16", "cp1252"]
+    best = from_bytes(
+        whole_lines, cp_isolation=known, threshold=10, preemptive_behaviour=False
+    ).best()
+    if best is None or (b"\0" in sample and best.encoding != "utf_16"):
+        raise UnicodeError
+    return best.encoding.replace("_", "-")

@@ -70,6 +70,7 @@ def parse_columns(
     if not filled.all() and raw.width < len(file.columns):
         filled = _filled_rows(file)
     raw = raw.filter(filled)
+    _refuse_totals(file, raw)
 
     text = raw.columns if text is True else text or ()
     named = {"text": text, "dates": dates, "ids": ids}
@@ -84,6 +85,15 @@ def parse_columns(
             count = int(column.cast(pl.String).is_in(bad.values).sum())
             raise file.refusal(column.name, bad, count) from None
     return pl.DataFrame(parsed)
+
+
+def _refuse_totals(file: TableFile, raw: pl.DataFrame) -> None:
+    """A spreadsheet's row of sums would pass for one more patient."""
+    first = raw.to_series()
+    if first.dtype == pl.String and len(first) > 1:
+        is_total = first.str.contains("(?i)^(grand )?(totals?|sum):?$")
+        if is_total[-1] and is_total.sum() == 1:
+            raise InputError(f"The last row of {file.path} is headed {first[-1]!r}. Remove it.")
 
 
 def _filled_rows(file: TableFile) -> pl.Series:
@@ -129,7 +139,7 @@ class _Reader:
         if distinct.str.to_lowercase().is_in(["true", "false"]).all() and len(distinct):
             return column.str.to_lowercase() == "true"
         if not distinct.str.contains(r"\d").any():
-            return column
+            return column.str.normalize("NFC")  # Or an accent could make two categories of one.
         return self._numbers(column, distinct)
 
     def _numbers(self, column: pl.Series, distinct: pl.Series) -> pl.Series:
@@ -177,8 +187,9 @@ def _mostly(fits: pl.Series, column: pl.Series) -> bool:
 
 
 def _narrowed(numbers: pl.Series) -> pl.Series:
-    whole = (numbers == numbers.floor()) & (numbers.abs() < 10**cells.EXACT_DIGITS)
-    return numbers.cast(pl.Int64) if whole.all() and numbers.count() else numbers
+    if not numbers.count() or not numbers.equals(numbers.floor()):
+        return numbers
+    return numbers.cast(pl.Int64) if (numbers.abs() < 10**cells.EXACT_DIGITS).all() else numbers
 
 
 def _stored(column: pl.Series) -> pl.Series:

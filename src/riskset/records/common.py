@@ -45,9 +45,9 @@ def as_sex(written: ibis.Value) -> ibis.Value:
 
 
 def as_events(table: ibis.Table, *extra: str, **columns: Any) -> ibis.Table:
-    """The columns of `events` and any `extra`, taken from `columns`, or else from the table, or else null.
+    """The columns of `events` and any `extra`, taken from `columns` or else from the table.
 
-    The date is that of `time`, unless it is given. Text stands for a constant.
+    By default the date is that of `time`, and the value null. Text stands for a constant.
     """
     found = {name: table[name] for name in table.columns} | {
         name: ibis.literal(value) if isinstance(value, str) else value

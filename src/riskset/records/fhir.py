@@ -7,7 +7,7 @@ from riskset.core.errors import InputError, listing, plural
 from riskset.records.common import as_events, as_sex, assemble, described
 from riskset.records.fhir_files import patients_query, records_query, resources_query
 from riskset.records.local import LocalStore
-from riskset.records.quality import count_other_units, count_rows, counts_of
+from riskset.records.quality import LIMITS, count_other_units, count_rows, counts_of
 from riskset.records.records import Records
 from riskset.records.settings import RecordsSettings
 from riskset.records.synthea import simulation_artefacts
@@ -34,7 +34,7 @@ def read(store: LocalStore, settings: RecordsSettings) -> Records:
     def oddities() -> dict[str, int]:
         flags = {
             "records dated by month or year only, placed on its last day": _partial(rows.written),
-            "values given as a limit, such as <5, and read as that number": rows.comparator.notnull(),
+            LIMITS: rows.comparator.notnull(),
         }
         return {
             **counts_of(rows, left_out | flags),

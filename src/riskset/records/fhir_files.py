@@ -158,7 +158,8 @@ def _ranked(codings: str) -> str:
     """The codings with short system names; the standard vocabularies first, in a fixed order."""
     addresses = f"[{', '.join(map(sql_text, SYSTEMS))}]"
     names = f"[{', '.join(map(sql_text, SYSTEMS.values()))}]"
-    return f"""list_sort(list_transform(list_filter({codings}, lambda c: c.code IS NOT NULL), lambda c: {{
+    coded = f"list_filter({codings}, lambda c: c.code IS NOT NULL)"
+    return f"""list_sort(list_transform({coded}, lambda c: {{
         rank: coalesce(list_position({addresses}, c.system), {len(SYSTEMS) + 1}),
         system: coalesce({names}[list_position({addresses}, c.system)], c.system, ''),
         code: c.code, display: c.display}}))"""

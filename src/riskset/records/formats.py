@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any
 
 from riskset.core.errors import InputError
@@ -9,7 +10,6 @@ from riskset.core.progress import step
 from riskset.records import fhir, meds, mimic, omop, plain, synthea
 from riskset.records.local import LocalStore
 from riskset.records.records import Records
-from riskset.records.remote import PostgresStore, SparkStore
 from riskset.records.settings import Database, RecordsSettings
 from riskset.records.store import Store
 
@@ -28,7 +28,9 @@ def open_records(settings: RecordsSettings, *, spark: Any = None) -> Records:
     if spark is not None:
         if settings.engine == "postgres":
             raise InputError('A SparkSession cannot be used with engine = "postgres".')
-        settings = RecordsSettings.model_validate(settings.model_dump() | {"engine": "spark"})
+        settings = RecordsSettings.model_validate(
+            settings.model_dump(by_alias=True) | {"engine": "spark"}
+        )
     with step("Reading the records"):
         records = _READERS[settings.format](_store(settings, spark), settings)
     shifted = records.shifted if settings.shifted_dates is None else settings.shifted_dates
@@ -45,9 +47,20 @@ def _store(settings: RecordsSettings, spark: Any) -> Store:
     if path is not None and path.is_dir() and settings.database != Database():
         raise InputError(f"[records.database] does not apply to the files in {path}. Remove it.")
     if settings.engine == "postgres":
+        _require_extra("postgres", "psycopg")
+        from riskset.records.postgres import PostgresStore
+
         return PostgresStore(settings.database)
     if settings.engine == "spark":
+        _require_extra("spark", "pyspark")
+        from riskset.records.spark import SparkStore
+
         return SparkStore(settings, spark)
     if path is None:
         raise InputError('[records.database] needs engine = "postgres" or "spark", or a path.')
     return LocalStore(settings, path)
+
+
+def _require_extra(extra: str, module: str) -> None:
+    if find_spec(module) is None:
+        raise InputError(f'This engine is not installed. Run: pip install "riskset[{extra}]"')

@@ -31,7 +31,7 @@ from riskset.core.table_options import TableOptions
 from riskset.records.folders import table_parts, tables_in
 from riskset.records.parsing import Parser
 from riskset.records.settings import RecordsSettings
-from riskset.records.store import Kind, Store, require_schemas
+from riskset.records.store import Kind, Store, named_table, require_schemas
 
 
 class LocalStore(Store):
@@ -64,9 +64,7 @@ class LocalStore(Store):
         name = self._new_name()
         with reading(self.path):
             self.duckdb.execute(f"CREATE {kind} {name} AS {query}")
-        if schema is None:
-            return self.backend.table(name)
-        return ibis.expr.operations.DatabaseTable(name, schema, self.backend).to_expr()
+        return named_table(self.backend, name, schema)
 
     def hold(self, frame: pl.DataFrame) -> ibis.Table:
         """A frame as a table on this connection."""

@@ -72,8 +72,8 @@ def _static_facts(rows: ibis.Table) -> ibis.Table:
     return undated.select(
         "patient_id",
         "value",
-        name=_.code.re_extract("^([^/]*)", 1).lower(),
-        level=_.code.re_extract("^[^/]*/+(.*)$", 1).nullif(""),
+        name=_.code.re_replace("/.*", "").lower(),
+        level=_.code.re_replace("^[^/]*/*", "").nullif(""),
     )
 
 

@@ -9,7 +9,7 @@ from riskset.records.common import as_events, as_sex, assemble, described
 from riskset.records.quality import count_other_units, counts_of
 from riskset.records.records import Records
 from riskset.records.settings import RecordsSettings
-from riskset.records.store import Store, column, null
+from riskset.records.store import NUMBER, Store, column, null
 
 _PATIENT, _STAY = column("integer", "subject_id"), column("integer", "hadm_id")
 _ICD = {"code": column("code", "icd_code"), "version": column("integer", "icd_version")}
@@ -132,20 +132,16 @@ def _outpatient_results(store: Store) -> Iterator[ibis.Table]:
         text=column("text", "result_value"),
     )
     pair = results.text.contains("/").fill_null(False)
-    number = "([0-9]+[.]?[0-9]*)"
-    forms = [
-        ("", ~pair, f"^{number}$"),
-        (" systolic", pair, f"^{number}/"),
-        (" diastolic", pair, f"/{number}$"),
-    ]
-    for ending, applies, pattern in forms:
+    forms = [("", ~pair, "/.*"), (" systolic", pair, "/.*"), (" diastolic", pair, ".*/")]
+    for ending, applies, unwanted in forms:
         rows = results.filter(applies)
+        text = rows.text.re_replace(unwanted, "")
         yield as_events(
             rows,
             source="measurement",
             system="omr",
             code=rows.name + ending,
-            value=rows.text.re_extract(pattern, 1).nullif("").cast("float64"),
+            value=text.re_search(NUMBER).ifelse(text, None).cast("float64"),
             visit_id=null("integer"),
         )
 

@@ -8,7 +8,7 @@ from ibis import _
 
 from riskset.core.errors import InputError
 from riskset.records.common import SYSTEMS, as_events, assemble, latest, short_system
-from riskset.records.quality import count_other_units, count_rows, counts_of
+from riskset.records.quality import LIMITS, count_other_units, count_rows, counts_of
 from riskset.records.records import Records
 from riskset.records.settings import RecordsSettings
 from riskset.records.store import Store, column, null
@@ -213,8 +213,7 @@ def _odd_records(rows: ibis.Table, periods: ibis.Table) -> dict[str, int]:
         "records with concept 0, known by their source value": rows.unmapped & rows.code.notnull(),
         "records with a source value but no source concept": rows.source_value.notnull()
         & rows.alias_key.isnull(),
-        "values given as a limit, such as <5, and read as that number": rows.value.notnull()
-        & rows.operator.notin([0, _EQUALS]),
+        LIMITS: rows.value.notnull() & rows.operator.notin([0, _EQUALS]),
     }
     return {
         **counts_of(rows, flags),

@@ -56,38 +56,36 @@ class Parser:
             return f"SELECT {names} FROM ({query})"
 
         self._load(table, query, types)
-        odd = {key: self._leftovers(table, key) for key in self._kinds}
+        odd = {key: self._leftovers(table, key) for key in self._unread(table)}
         for key, spellings in odd.items():
-            if len(spellings):
-                self._correct(table, key, spellings, odd)
+            self._correct(table, key, spellings, odd)
+        empty = " AND ".join(f"{key} IS NULL" for key in self._kinds)
+        self._connection.execute(f"DELETE FROM {table} WHERE {empty}")
         return f"SELECT {names} FROM {table}"
 
     def _load(self, table: str, query: str, types: Mapping[str, str]) -> None:
-        """Beside each column goes `odd_<name>`, with the text that DuckDB left unread."""
-        missing = ", ".join(map(sql_text, cells.missing_words(self._file.options.missing)))
-        longest = max(map(len, cells.missing_words(self._file.options.missing)))
-        cleaned, read, unread = [], [], []
+        """Beside each column goes `odd_<key>`, with the text that DuckDB left unread."""
+        words = cells.missing_words(self._file.options.missing)
+        trimmed, blanked, read, kept = [], [], [], []
         for key, kind in self._kinds.items():
-            if self._file.typed and _ready(types[key], kind):
-                cleaned.append(key)
-                read.append(f"{key} AS read_{key}")
-                unread.append(f"read_{key} AS {key}, NULL::VARCHAR AS odd_{key}")
-                continue
-            text = f"trim({key}::VARCHAR, ' \t\u00a0')"
-            cleaned.append(f"nullif({text}, '') AS {key}")
-            absent = f"strlen({key}) <= {longest} AND lower({key}) IN ({missing})"
-            absent = "false" if kind == "code" else absent
-            plain = _plain(key, kind, types[key])
-            read.append(f"CASE WHEN {absent} THEN NULL ELSE {plain} END AS read_{key}")
-            unread.append(
-                f"read_{key} AS {key}, "
-                f"CASE WHEN read_{key} IS NULL AND NOT ({absent}) THEN {key} END AS odd_{key}"
+            ready = self._file.typed and _ready(types[key], kind)
+            trimmed.append(key if ready else f"{_trimmed(f'{key}::VARCHAR')} AS {key}")
+            blanked.append(
+                key if ready else f"{_blanked(key, [''] if kind == 'code' else words)} AS {key}"
             )
-        self._connection.execute(
-            f"CREATE TABLE {table} AS SELECT {', '.join(unread)} FROM ("
-            f"SELECT *, {', '.join(read)} FROM (SELECT {', '.join(cleaned)} FROM ({query})) "
-            f"WHERE {' OR '.join(f'{key} IS NOT NULL' for key in self._kinds)})"
-        )
+            read.append(f"{key if ready else _plain(key, kind, types[key])} AS read_{key}")
+            kept.append(f"read_{key} AS {key}")
+            kept.append(f"CASE WHEN read_{key} IS NULL THEN {key}::VARCHAR END AS odd_{key}")
+        # A query for each step, so that no step's expression is worked out twice.
+        for step in trimmed, blanked, ["*", *read]:
+            query = f"SELECT {', '.join(step)} FROM ({query})"
+        self._connection.execute(f"CREATE TABLE {table} AS SELECT {', '.join(kept)} FROM ({query})")
+
+    def _unread(self, table: str) -> list[str]:
+        """The columns that have cells left to read."""
+        counts = ", ".join(f"count(odd_{key})" for key in self._kinds)
+        (found,) = self._connection.sql(f"SELECT {counts} FROM {table}").fetchall()
+        return [key for key, count in zip(self._kinds, found, strict=True) if count]
 
     def _leftovers(self, table: str, key: str) -> pl.DataFrame:
         return self._connection.sql(
@@ -145,6 +143,18 @@ def _ready(stored: str, kind: Kind) -> bool:
     if kind == "number":
         return integer or stored.startswith(("FLOAT", "DOUBLE", "DECIMAL"))
     return integer or (kind != "integer" and stored.startswith(("VARCHAR", "ENUM", "UUID")))
+
+
+def _trimmed(text: str) -> str:
+    """Trimming is slow, and few cells need it."""
+    padded = (f"{end}({text}, '{gap}')" for end in ("prefix", "suffix") for gap in " \u00a0")
+    return f"CASE WHEN {' OR '.join(padded)} THEN trim({text}) ELSE {text} END"
+
+
+def _blanked(key: str, missing: list[str]) -> str:
+    short = f"strlen({key}) <= {max(len(word.encode()) for word in missing)}"
+    listed = f"lower({key}) IN ({', '.join(map(sql_text, missing))})"
+    return f"CASE WHEN {short} AND {listed} THEN NULL ELSE {key} END"
 
 
 def _plain(key: str, kind: Kind, stored: str) -> str:

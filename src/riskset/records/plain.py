@@ -14,6 +14,9 @@ from riskset.records.records import Records
 from riskset.records.settings import RecordsSettings
 from riskset.records.store import Column, Kind, Store, column
 
+_ABOUT_DEATH = "death|deceased|(?<![a-z])(died|dead|alive)|vital.?status"
+_UNNAMED = r"column_\d+|Unnamed: \d+"  # Row numbers, as R and pandas save them.
+
 
 def read(store: Store, settings: RecordsSettings) -> Records:
     """Every dated event counts as a visit."""
@@ -66,7 +69,8 @@ def read(store: Store, settings: RecordsSettings) -> Records:
 def _static(others: list[str], chosen: Iterable[str] | None, taken: Iterable[str]) -> list[str]:
     if chosen is None:
         reserved = set(map(folded, taken))
-        return [name for name in others if not identifies(name) and folded(name) not in reserved]
+        named = [name for name in others if not re.fullmatch(_UNNAMED, name)]
+        return [name for name in named if not identifies(name) and folded(name) not in reserved]
     if refused := [name for name in chosen if identifies(name) or name in taken]:
         raise InputError(
             f"static cannot include {listing(refused)}: names, addresses and identifiers are "
@@ -77,9 +81,7 @@ def _static(others: list[str], chosen: Iterable[str] | None, taken: Iterable[str
 
 def _check_deaths(static: list[str], place: str) -> None:
     """Refuse to take a column about death, which lies in the future, for a characteristic."""
-    if found := [
-        name for name in static if re.search("death|deceased|died|^dead|alive", name.lower())
-    ]:
+    if found := [name for name in static if re.search(_ABOUT_DEATH, name.lower())]:
         raise InputError(
             f"The patients in {place} have a column {listing(found)}, which would give the future "
             "away as a feature. If it is the date of death, name it as death_date in "

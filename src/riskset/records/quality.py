@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 import ibis
 
+LIMITS = "values given as a limit, such as <5, and read as that number"
+
 # Finding repeats holds every record in memory or on disk, unlike the other counts.
 MAX_CHECKED_FOR_REPEATS = 10_000_000
 
@@ -38,6 +40,8 @@ def count_oddities(patients: ibis.Table, events: ibis.Table) -> dict[str, int]:
             "all": joined.count(),
             "records without a date, left out": joined.date.isnull(),
             "records without a code, left out": joined.code.isnull() & joined.date.notnull(),
+            "codes rounded by a spreadsheet, such as 1.09E+16": joined.code.contains("+")
+            & joined.code.re_search("^[0-9][.0-9]*[eE][+][0-9]+$"),
             "records of no known patient, left out": joined.known.isnull(),
             "records dated before birth": joined.date < joined.birth_date,
             "records dated after death": joined.date > joined.death_date,

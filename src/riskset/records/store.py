@@ -4,13 +4,15 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import ibis
 
 from riskset.core.errors import InputError, suggestion
 from riskset.core.table_files import folded
 
+# Patterns for any engine go without backslashes, which each escapes in its own way.
+NUMBER = "^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]{1,2})?$"
 WORDS_FOR_NUMBERS = "values that are not numbers, read as records without a value"
 
 Kind = Literal["id", "integer", "code", "text", "time", "number", "static"]
@@ -147,3 +149,10 @@ def require_schemas(wanted: Iterable[str | None], known: Collection[str], place:
         raise InputError(
             f"{place} has no tables in schema {absent[0]!r}. Check [records.database]."
         )
+
+
+def named_table(backend: Any, name: str, schema: ibis.Schema | None) -> ibis.Table:
+    """A table or view of the connection. Knowing its schema saves a query."""
+    if schema is None:
+        return backend.table(name)
+    return ibis.expr.operations.DatabaseTable(name, schema, backend).to_expr()

@@ -73,4 +73,6 @@ def _records(store: Store, name: str) -> ibis.Table:
         unit=column("text", "UNITS").optional,
         visit_id=column("text", "Id" if name == "encounters" else "ENCOUNTER").optional,
     )
-    return table.mutate(source=ibis.literal(source), system=table.system.fill_null(system))
+    return table.mutate(
+        source=ibis.literal(source), system=table.system.nullif("Unknown").fill_null(system)
+    )
