@@ -48,6 +48,7 @@ COPY (
 """
 
 COHORT = """
+SET enable_progress_bar = false;
 CREATE VIEW events AS SELECT *, time::DATE AS day FROM '{folder}/events.parquet';
 CREATE TABLE seen AS SELECT patient_id, min(day) AS first, max(day) AS last FROM events GROUP BY 1;
 CREATE TABLE cohort AS
