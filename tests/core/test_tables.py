@@ -191,6 +191,12 @@ def test_a_stray_word_can_be_declared(read):
     assert read(content, text=["X"])["x"].to_list() == ["1", "2", "High", "-99"]
 
 
+def test_stored_numbers_can_be_missing_too(tmp_path):
+    pl.Series("x", [7.1, -99], pl.Float32).to_frame().write_parquet(tmp_path / "a.parquet")
+    table = read_table(tmp_path / "a.parquet", options=TableOptions(missing=["-99"]))
+    assert table["x"].to_list() == [7.1, None]
+
+
 def test_categories_stay_as_they_are(read):
     levels = ["None", "1-10", "11-20", "over 20"]
     assert read(column_of(*levels))["x"].to_list() == levels

@@ -4,6 +4,7 @@ import gc
 from datetime import date, datetime
 
 import polars as pl
+import pyreadstat
 import pytest
 from pydantic import ValidationError
 
@@ -121,6 +122,17 @@ def test_rounded_codes_in_parquet_are_counted(tmp_path):
     assert list(opened("table", tmp_path).quality().values()) == [1]
 
 
+@pytest.mark.parametrize("suffix", ["parquet", "xlsx", "dta"])
+def test_typed_files_keep_their_numbers_and_lose_what_is_declared_missing(tmp_path, suffix):
+    write_tables(tmp_path, patients=PATIENTS)
+    events = {"patient_id": 8.0, "time": date(2020, 1, 1), "code": 250.0, "value": [1.234, -99]}
+    frame, path = pl.DataFrame(events), tmp_path / f"events.{suffix}"
+    writers = {"parquet": pl.DataFrame.write_parquet, "xlsx": pl.DataFrame.write_excel}
+    writers.get(suffix, pyreadstat.write_dta)(frame, path)
+    records = opened("table", tmp_path, missing=["-99"], decimal=",")
+    assert main_columns(records) == [("8", date(2020, 1, 1), "250", v) for v in (None, 1.234)]
+
+
 def test_row_numbers_are_not_a_characteristic(read):
     records = read(",patient_id,birth_date,studied,\n0,8,1950-01-01,law,")
     assert records.patients.columns[4:] == ("studied",)
@@ -229,11 +241,18 @@ def test_a_table_must_be_there_once(read, tmp_path):
         ({"format": "omop", "path": ".", "engine": "spark", "memory_limit": "1GB"}, "memory_limit"),
         ({"format": "omop", "path": ".", "memory_limit": "lots"}, "memory_limit"),
         ({"format": "omop", "engine": "postgres"}, "name of the database"),
-        ({"format": "omop", "engine": "postgres", "database": {"password": "x"}}, "password"),
-        ({"format": "omop", "engine": "postgres", "database": {"name": "u:p@h"}}, "plain name"),
+        (
+            {"format": "omop", "engine": "postgres", "database": {"password": "s3cret"}},
+            "PGPASSWORD",
+        ),
+        (
+            {"format": "omop", "engine": "postgres", "database": {"name": "u:s3cret@h"}},
+            "plain name",
+        ),
         ({"format": "fhir", "path": ".", "engine": "spark"}, "FHIR files"),
     ],
 )
 def test_settings_that_do_not_apply_are_rejected(settings, message):
-    with pytest.raises(ValidationError, match=message):
+    with pytest.raises(ValidationError, match=message) as caught:
         RecordsSettings(**settings)
+    assert "s3cret" not in str(caught.value)

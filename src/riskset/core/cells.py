@@ -60,12 +60,14 @@ def refuse(cells: pl.Series, bad: pl.Series, problem: str) -> None:
 
 def missing_words(extra: Iterable[str]) -> list[str]:
     """Every spelling of a missing value, in lower case."""
-    return [*MISSING, *(word.strip().lower() for word in extra)]
+    words = [word.strip().lower() for word in extra]
+    return [*MISSING, *words, *(f"{word}.0" for word in words if word.lstrip("-").isdigit())]
 
 
 def without_missing(cells: pl.Series, extra: Iterable[str] = ()) -> pl.Series:
     """Null for each spelling of a missing value."""
-    return cells.set(cells.str.to_lowercase().is_in(missing_words(extra)).fill_null(False), None)
+    absent = cells.cast(pl.String).str.to_lowercase().is_in(missing_words(extra))
+    return pl.select(pl.when(~absent).then(cells)).to_series()
 
 
 def parse_identifiers(cells: pl.Series, *, code: bool = False) -> pl.Series:

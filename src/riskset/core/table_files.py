@@ -7,6 +7,7 @@ import re
 import shutil
 import tempfile
 import weakref
+import zlib
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -149,11 +150,12 @@ def open_table(path: str | Path, options: TableOptions, scratch: Path | None = N
 @contextmanager
 def reading(path: Path, *errors: type[Exception]) -> Iterator[None]:
     """Turn a library's complaint about a file into an `InputError`."""
+    complaints = (duckdb.Error, OSError, EOFError, UnicodeError, zlib.error, csv.Error, *errors)
     try:
         yield
     except duckdb.OutOfMemoryException:
         raise InputError(f"{path} does not fit the memory allowed. Raise memory_limit.") from None
-    except (duckdb.Error, OSError, EOFError, UnicodeError, csv.Error, *errors) as error:
+    except complaints as error:
         # Not chained, and not quoted in full: DuckDB prints the patient's row.
         raise InputError(f"Could not read {path}. {_cause(error)}") from None
 
@@ -304,7 +306,9 @@ class Statistical(_InMemory):
 
     def frame(self, columns: Sequence[str]) -> pl.DataFrame:
         names = {self._stored[self.columns.index(name)]: name for name in columns}
-        return self._read(usecols=list(names))[0].select(list(names)).rename(names)
+        frame, meta = self._read(usecols=list(names))
+        short = [name for name in names if meta.readstat_variable_types[name] == "float"]
+        return frame.select(list(names)).cast(dict.fromkeys(short, pl.Float32)).rename(names)
 
     def _read(self, **how: Any) -> Any:
         import pyreadstat

@@ -110,22 +110,20 @@ class _Reader:
     def read(self, column: pl.Series, kind: str | None) -> pl.Series:
         if kind == "text":
             return cells.parse_identifiers(column, code=True)
+        if self._options.missing and not column.dtype.is_nested():
+            column = cells.without_missing(column, self._options.missing)
         if column.dtype != pl.String and not (kind == "dates" and column.dtype.is_numeric()):
             return cells.parse_identifiers(column) if kind == "ids" else _stored(column)
         if kind is None:
             return self._infer(column)
-        column = cells.without_missing(cells.parse_identifiers(column), self._options.missing)
+        column = cells.without_missing(cells.parse_identifiers(column))
         return column if kind == "ids" else self._dates(column)
 
     def _infer(self, column: pl.Series) -> pl.Series:
         # Most columns hold plain numbers, which one cast reads.
         numbers = column.cast(pl.Float64, strict=False).fill_nan(None)
-        odd = column if self._options.missing else column.filter(numbers.is_null())
-        if odd.null_count() < len(odd):
-            odd = odd.drop_nulls().unique()
-            absent = odd.filter(cells.without_missing(odd, self._options.missing).is_null())
-            gaps = column.is_in(absent.to_list()).fill_null(False)
-            column, numbers = column.set(gaps, None), numbers.set(gaps, None)
+        if numbers.null_count() > column.null_count():
+            column = cells.without_missing(column)
         if _has_codes(column):
             return column
         plain = numbers.null_count() == column.null_count()
@@ -194,6 +192,8 @@ def _narrowed(numbers: pl.Series) -> pl.Series:
 
 def _stored(column: pl.Series) -> pl.Series:
     """One type for the same values, whichever kind of file held them."""
+    if column.dtype == pl.Float32:
+        column = column.cast(pl.String).cast(pl.Float64)  # Widened, 7.1 would be 7.0999999.
     if column.dtype.is_float() or column.dtype.is_decimal():
         return _narrowed(column.cast(pl.Float64))
     if column.dtype == pl.Datetime:

@@ -48,14 +48,19 @@ class Parser:
     def query(self, table: str) -> str:
         """SQL for the columns. If any needs parsing, they are first loaded into `table`."""
         source = self._file.sql(self._connection, list(dict.fromkeys(self._stored.values())))
-        renamed = [f"{sql_name(stored)} AS {key}" for key, stored in self._stored.items()]
-        query = f"SELECT {', '.join(renamed)} FROM {source}"
+        query = f"SELECT {', '.join(map(self._selected, self._stored))} FROM {source}"
         types = dict(zip(self._stored, map(str, self._connection.sql(query).types), strict=True))
+        unready = {
+            key: stored
+            for key, stored in types.items()
+            if not _ready(stored, self._kinds[key])
+            or (stored == "VARCHAR" and not self._file.typed)
+        }
         names = ", ".join(f"{key} AS {sql_name(name)}" for key, name in self._names.items())
-        if self._file.typed and all(_ready(types[key], kind) for key, kind in self._kinds.items()):
+        if not unready:
             return f"SELECT {names} FROM ({query})"
 
-        self._load(table, query, types)
+        self._load(table, query, unready)
         odd = {key: self._leftovers(table, key) for key in self._unread(table)}
         for key, spellings in odd.items():
             self._correct(table, key, spellings, odd)
@@ -63,17 +68,25 @@ class Parser:
         self._connection.execute(f"DELETE FROM {table} WHERE {empty}")
         return f"SELECT {names} FROM {table}"
 
-    def _load(self, table: str, query: str, types: Mapping[str, str]) -> None:
+    def _selected(self, key: str) -> str:
+        """The user's words for a missing value apply to stored numbers and dates as well."""
+        stored, declared = sql_name(self._stored[key]), self._file.options.missing
+        if declared and self._kinds[key] != "code":
+            stored = _blanked(stored, cells.missing_words(declared))
+        return f"{stored} AS {key}"
+
+    def _load(self, table: str, query: str, unready: Mapping[str, str]) -> None:
         """Beside each column goes `odd_<key>`, with the text that DuckDB left unread."""
         words = cells.missing_words(self._file.options.missing)
         trimmed, blanked, read, kept = [], [], [], []
         for key, kind in self._kinds.items():
-            ready = self._file.typed and _ready(types[key], kind)
-            trimmed.append(key if ready else f"{_trimmed(f'{key}::VARCHAR')} AS {key}")
-            blanked.append(
-                key if ready else f"{_blanked(key, [''] if kind == 'code' else words)} AS {key}"
-            )
-            read.append(f"{key if ready else _plain(key, kind, types[key])} AS read_{key}")
+            steps = key, key, key
+            if key in unready:
+                missing = [""] if kind == "code" else words
+                steps = _trimmed(key), _blanked(key, missing), _plain(key, kind, unready[key])
+            trimmed.append(f"{steps[0]} AS {key}")
+            blanked.append(f"{steps[1]} AS {key}")
+            read.append(f"{steps[2]} AS read_{key}")
             kept.append(f"read_{key} AS {key}")
             kept.append(f"CASE WHEN read_{key} IS NULL THEN {key}::VARCHAR END AS odd_{key}")
         # A query for each step, so that no step's expression is worked out twice.
@@ -145,15 +158,16 @@ def _ready(stored: str, kind: Kind) -> bool:
     return integer or (kind != "integer" and stored.startswith(("VARCHAR", "ENUM", "UUID")))
 
 
-def _trimmed(text: str) -> str:
+def _trimmed(key: str) -> str:
     """Trimming is slow, and few cells need it."""
+    text = f"{key}::VARCHAR"
     padded = (f"{end}({text}, '{gap}')" for end in ("prefix", "suffix") for gap in " \u00a0")
     return f"CASE WHEN {' OR '.join(padded)} THEN trim({text}) ELSE {text} END"
 
 
 def _blanked(key: str, missing: list[str]) -> str:
-    short = f"strlen({key}) <= {max(len(word.encode()) for word in missing)}"
-    listed = f"lower({key}) IN ({', '.join(map(sql_text, missing))})"
+    short = f"strlen({key}::VARCHAR) <= {max(len(word.encode()) for word in missing)}"
+    listed = f"lower({key}::VARCHAR) IN ({', '.join(map(sql_text, missing))})"
     return f"CASE WHEN {short} AND {listed} THEN NULL ELSE {key} END"
 
 

@@ -49,7 +49,7 @@ class Database(Section):
         The schema of the tables, and that of OMOP's vocabulary if it has its own.
     """
 
-    model_config = ConfigDict(serialize_by_alias=True)
+    model_config = ConfigDict(serialize_by_alias=True, hide_input_in_errors=True)
 
     host: str | None = None
     port: int | None = Field(default=None, ge=1, le=65535)
@@ -57,6 +57,13 @@ class Database(Section):
     name: str | None = None
     table_schema: str | None = Field(default=None, alias="schema")
     vocabulary_schema: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_password(cls, given: object) -> object:
+        if isinstance(given, dict) and "password" in given:
+            raise InputError("Remove password, and set the variable PGPASSWORD instead.")
+        return given
 
     @field_validator("host", "name")
     @classmethod
@@ -81,6 +88,8 @@ class RecordsSettings(TableOptions):
     memory_limit, temp_folder
         The memory that DuckDB may use, such as "4GB", and where it spills beyond that.
     """
+
+    model_config = ConfigDict(hide_input_in_errors=True)
 
     format: Literal["synthea", "table", "omop", "meds", "fhir", "mimic"]
     path: StudyPath | None = None

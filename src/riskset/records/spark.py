@@ -32,6 +32,7 @@ class SparkStore(RemoteStore):
             self._session = session or SparkSession.builder.appName("riskset").getOrCreate()
         except PySparkException as error:
             raise InputError(f"Could not start Spark: {error} Is Java installed?") from None
+        _ArrowBackend.register_options()
         self._backend = _ArrowBackend().connect(self._session)
         # Or Spark would fill in ${...} inside a code.
         self._session.conf.set("spark.sql.variable.substitute", "false")
