@@ -31,12 +31,23 @@ from .prepare.impute import ChainedImputer as ChainedImputer
 from .study import Study as Study
 
 __version__: str
+from .evaluate import SelectedModel as SelectedModel
+from .evaluate import TunedModel as TunedModel
+from .evaluate import cox_effect as cox_effect
+from .evaluate import missingness_curves as missingness_curves
+from .evaluate import partial_dependence as partial_dependence
+from .evaluate import permutation_importance as permutation_importance
+from .evaluate import rank_variables as rank_variables
+from .evaluate import split_by_site as split_by_site
+from .evaluate import split_by_time as split_by_time
+from .evaluate import standard_models as standard_models
 from .incidence import choose_charts as choose_charts
 from .metrics import brier_score as brier_score
 from .metrics import decision_curve as decision_curve
 from .metrics import integrated_brier_score as integrated_brier_score
 from .metrics import time_dependent_auc as time_dependent_auc
 from .metrics import uno_concordance as uno_concordance
+from .models.age import AgeCurves as AgeCurves
 from .models.cox import ImputedCox as ImputedCox
 from .models.cox import pool as pool
 from .models.pipeline import SurvivalPipeline as SurvivalPipeline

@@ -29,7 +29,7 @@ def test_paths_are_relative_to_the_file_even_with_a_byte_order_mark(tmp_path):
     ("old", "new", "message"),
     [
         ("min_age", "minage", r"\[cohort\] minage is not known. Did you mean 'min_age'\?"),
-        ("[outcome]", "[outcomes]", r"\[outcomes\] is not known. Did you mean 'outcome'\?"),
+        ("[outcome]", "[outcomes]", r"outcomes is not known. Did you mean 'outcome'\?"),
         ("codes =", "code =", r"\[cohort\] index.code is not known. Did you mean 'codes'\?"),
         ("min_age = 18", 'until = "last_visit"', r"It belongs under \[follow_up\]"),
         ("min_age = 18", "seed = 3", "It belongs at the top level"),

@@ -8,11 +8,13 @@ from riskset import __version__
 from riskset.cli.association import association
 from riskset.cli.demo import demo
 from riskset.cli.incidence import incidence
+from riskset.cli.options import with_table_options
+from riskset.cli.prediction import compare, predict
 from riskset.cli.review import review
 from riskset.cli.study import codes, cohort, run
 from riskset.cli.terminal import command
 
-COMMANDS = (demo, codes, cohort, review, run, incidence, association)
+COMMANDS = (demo, codes, cohort, review, run, compare, incidence, association, predict)
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -22,7 +24,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for work in COMMANDS:
-    app.command()(command(work))
+    app.command()(command(with_table_options(work)))
 
 
 def _show_version(asked: bool) -> None:

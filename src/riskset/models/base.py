@@ -79,7 +79,7 @@ class SurvivalModel(BaseEstimator, ABC):
         return concordance(y, self.predict(X), cause=self.cause_, weights=sample_weight).estimate
 
     def _learn_outcome(
-        self, y: Outcome, n_rows: int, sample_weight: Vector | None
+        self, y: Outcome, n_rows: int, sample_weight: Vector | None, cause: int | None = None
     ) -> tuple[Outcome, Floats]:
         """Check the outcome and weights, refuse what this model cannot use, note the causes."""
         y, name = as_outcome(y), type(self).__name__
@@ -91,7 +91,7 @@ class SurvivalModel(BaseEstimator, ABC):
             raise InputError(f"{name} cannot use sample weights. Use Cox, which can.")
         weights = as_weights(sample_weight, n_rows, "sample_weight")
         counted = y if weights.all() else y[weights > 0]
-        cause, causes = resolve_cause(y, self.cause), causes_of(counted)
+        cause, causes = resolve_cause(y, cause or self.cause), causes_of(counted)
         if cause not in causes:
             raise InputError(
                 f"y has no event of cause {cause}, so {name} has nothing to learn from. "

@@ -1,6 +1,7 @@
 """A fitted model as JSON and arrays, and back, without running any code from the data."""
 
 import dataclasses
+import json
 import math
 import pkgutil
 from typing import Any
@@ -14,6 +15,9 @@ from riskset.core.errors import InputError
 from riskset.models.pipeline import SurvivalPipeline
 
 CLASSES = {
+    "AgeCurves": "riskset.models.age:AgeCurves",
+    "AutoBlend": "riskset.models.auto:Blend",
+    "AutoSurvival": "riskset.models.auto:AutoSurvival",
     "Baseline": "riskset.models.baseline:Baseline",
     "CalendarHead": "riskset.models.lstm.heads:CalendarHead",
     "ChainedImputer": "riskset.prepare.impute:ChainedImputer",
@@ -38,7 +42,10 @@ CLASSES = {
     "LSTMArchitecture": "riskset.models.lstm.architecture:Architecture",
     "LSTMEncoder": "riskset.models.lstm.inputs:Encoder",
     "LSTMVocabulary": "riskset.models.lstm.vocabulary:Vocabulary",
+    "NormalScore": "riskset.prepare.normal_scores:NormalScore",
+    "NormalScores": "riskset.prepare.normal_scores:NormalScores",
     "Schema": "riskset.prepare.table:Schema",
+    "SelectedModel": "riskset.evaluate.selection:SelectedModel",
     "Spline": "riskset.prepare.formula_splines:Spline",
     "SurvivalBoost": "riskset.models.boost:SurvivalBoost",
     "SurvivalForest": "riskset.models.forest.estimator:SurvivalForest",
@@ -47,6 +54,7 @@ CLASSES = {
     "Term": "riskset.prepare.design:Term",
     "TreeBins": "riskset.models.forest.bins:Bins",
     "Trees": "riskset.models.forest.trees:Trees",
+    "TunedModel": "riskset.evaluate.tuning:TunedModel",
     "Variable": "riskset.prepare.table:Variable",
     "VisitHead": "riskset.models.lstm.heads:VisitHead",
 }
@@ -134,6 +142,18 @@ def decode(data: Any, arrays: Arrays) -> Any:
         case dict():
             raise ValueError("an entry is of no known kind")
     return data
+
+
+def with_argument(model: Any, name: str, value: str) -> Any:
+    """A copy of a fitted model, with one argument changed in every part that takes it."""
+
+    def change(entry: dict[str, Any]) -> dict[str, Any]:
+        if name in entry.get("arguments", ()):
+            entry["arguments"][name] = value
+        return entry
+
+    arrays: Arrays = {}
+    return decode(json.loads(json.dumps(encode(model, arrays)), object_hook=change), arrays)
 
 
 def _is_fitted_attribute(name: str) -> bool:

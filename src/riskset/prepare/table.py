@@ -148,7 +148,7 @@ class Table:
             raise InputError(
                 f"Column {variable.name!r} holds {listing(unseen.unique().sort())} in "
                 f"{plural(len(unseen), 'row')}, which training did not. Recode to one of "
-                f"{listing(variable.levels)}, or set unknown='missing' on the model."
+                f"{listing(variable.levels)}, or allow it with the option unknown='missing'."
             )
         return positions.cast(pl.Float64).to_numpy(writable=True)
 

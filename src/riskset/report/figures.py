@@ -11,6 +11,7 @@ import numpy as np
 from cycler import cycler
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
@@ -65,12 +66,17 @@ def draw_curve(ax: Axes, points: Sequence[Row], name: str, days_per_unit: float 
     ax.fill_between(time, *band, color=line.get_color(), alpha=0.15, linewidth=0)
 
 
+def percent_axis(axis: Axis) -> None:
+    """Mark an axis of shares with round percentages."""
+    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):g}%")
+
+
 def risk_axes(ax: Axes, x_label: str) -> None:
     """Finish a panel of cumulative incidence."""
     ax.set(xlabel=x_label, ylabel="Cumulative incidence")
     ax.set_ylim(bottom=0)
-    ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    ax.yaxis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):g}%")
+    percent_axis(ax.yaxis)
     ax.grid(axis="y")
     ax.legend(loc="upper left")
 

@@ -20,6 +20,7 @@ SECTIONS = {
     "exposure": "Exposure groups",
     "risk_factors": "Risk factors",
     "association": "Corrected associations",
+    "prediction": "Risk prediction",
 }
 """The heading of each part of the results, in page order.
 

@@ -61,7 +61,7 @@ def _explain(fault: ErrorDetails, layout: type[BaseModel]) -> str:
 
 
 def _key_name(location: list[str]) -> str:
-    if not location or location == ["seed"]:
+    if len(location) < 2:
         return "".join(location)
     return f"[{location[0]}] {'.'.join(location[1:])}".strip()
 

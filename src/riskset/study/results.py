@@ -98,6 +98,7 @@ class Results(Mapping[str, Any]):
     def write(self, folder: str | Path) -> None:
         """Write report.html, results.json and models/. A failure leaves earlier ones whole."""
         from riskset.models.files import save
+        from riskset.models.state import with_argument
         from riskset.report import render
 
         folder = Path(folder)
@@ -107,7 +108,9 @@ class Results(Mapping[str, Any]):
             (scratch / "results.json").write_text(text + "\n", encoding="utf-8")
             (scratch / "report.html").write_text(render(document), encoding="utf-8")
             for name, stored in zip(document["model_files"], self.models.values(), strict=True):
-                save(stored.model, scratch / name, recipe=stored.recipe)
+                # Testing let rare categories pass as missing; in use, an unseen one is an error.
+                model = with_argument(stored.model, "unknown", "error")
+                save(model, scratch / name, recipe=stored.recipe)
             outdated = _models_of_last_run(folder)
             for name in (*document["model_files"], "results.json", "report.html"):
                 (folder / name).parent.mkdir(exist_ok=True)

@@ -3,12 +3,14 @@
 from pydantic import Field
 
 from riskset.cohort import CohortRules, FeatureRules, FollowUpRules, OutcomeRules
+from riskset.cohort.sequences import SequenceRules
 from riskset.core.settings import Section
 from riskset.records import RecordsSettings
 from riskset.study.association import AssociationSettings
 from riskset.study.disclosure import Disclosure
 from riskset.study.exposure import ExposureSettings
 from riskset.study.incidence import IncidenceSettings
+from riskset.study.prediction.from_study import PredictionSettings
 from riskset.study.risk_factors import RiskFactorSettings
 
 
@@ -28,8 +30,10 @@ class StudyFile(Section):
     outcome: OutcomeRules
     follow_up: FollowUpRules = FollowUpRules()
     features: FeatureRules = FeatureRules()
+    sequences: SequenceRules = SequenceRules()
     risk_factors: RiskFactorSettings = RiskFactorSettings()
     exposure: ExposureSettings | None = None
     incidence: IncidenceSettings | None = None
     association: AssociationSettings | None = None
+    prediction: PredictionSettings | None = None
     report: ReportSettings = ReportSettings()

@@ -8,8 +8,10 @@ from typing import Any
 import polars as pl
 
 from riskset.cohort import Cohort, assign_exposure, build_cohort, build_features, find_codes
+from riskset.cohort.sequences import build_sequences
 from riskset.core.errors import InputError
 from riskset.core.progress import step
+from riskset.core.sequences import VisitSequences
 from riskset.records import Records, open_records
 from riskset.study.association import correct_associations
 from riskset.study.baseline import BaselineTable
@@ -18,6 +20,7 @@ from riskset.study.data import StudyData
 from riskset.study.exposure import compare_groups
 from riskset.study.file import check_study, read_study_file
 from riskset.study.incidence import correct_incidence
+from riskset.study.prediction.from_study import compare_models
 from riskset.study.results import Part, Results, StoredModel
 from riskset.study.review import draw_sheet
 from riskset.study.review_sheet import write_sheet
@@ -64,6 +67,13 @@ class Study:
     def features(self) -> pl.DataFrame:
         """Every baseline feature, with a row per patient in the order of `cohort().table`."""
         return self.data.features.frame()
+
+    def sequences(self, through: float = 0.0) -> VisitSequences:
+        """Each patient's visits up to the index date, in the order of `cohort().table`.
+
+        `through` also gathers that many later days, for forecasts at landmarks.
+        """
+        return build_sequences(self.records, self.cohort(), self.settings.sequences, through)
 
     @cached_property
     def data(self) -> StudyData:
@@ -117,6 +127,10 @@ class Study:
             adjust = settings.exposure.adjust if settings.exposure else None
             sheet = settings.incidence.reviews if settings.incidence else None
             parts["association"] = correct_associations(data, settings.association, adjust, sheet)
+        if settings.prediction:
+            parts["prediction"], models = compare_models(
+                data, settings.prediction, settings.sequences
+            )
         title = settings.report.title or summary.title
         return Results(title, parts, settings.seed, settings.report.min_count, models)
 

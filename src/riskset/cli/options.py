@@ -1,0 +1,66 @@
+"""Arguments and options that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def column(meaning: str, metavar: str = "COL") -> Any:
+    """An option that names a column, or takes one value of another kind."""
+    return typer.Option(metavar=metavar, help=meaning)
+
+
+def columns(meaning: str) -> Any:
+    """An option that takes a comma-separated list."""
+    return column(meaning, "A,B")
+
+
+def names(text: str | None) -> list[str]:
+    """The items of a comma-separated option."""
+    return [item.strip() for item in (text or "").split(",") if item.strip()]
+
+
+StudyArgument = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")]
+TableArgument = Annotated[
+    Path, typer.Argument(metavar="TABLE", help="A file with a row per patient.")
+]
+FolderOption = Annotated[Path, column("The folder for the report and results.", "DIR")]
+MinCount = Annotated[int, typer.Option(min=1, metavar="N", help="Hide smaller counts of patients.")]
+
+_ABOUT_THE_FILE = {
+    "date_order": column("dmy or mdy, if the file's dates could be either.", "ORDER"),
+    "decimal": column("The file's decimal mark, if 1,234 is ambiguous.", "MARK"),
+    "missing": columns("Words that mean no value, besides NA and the like."),
+    "encoding": column("Of a text file not in UTF-8, UTF-16 or Windows-1252.", "NAME"),
+    "sheet": column("Of a workbook; by default the first.", "NAME"),
+}
+
+
+def with_table_options(work: Callable[..., str]) -> Callable[..., str]:
+    """Give a command's `options` parameter, if it has one, the options about a table file."""
+    parameters = dict(inspect.signature(work).parameters)
+    if parameters.pop("options", None) is None:
+        return work
+
+    @functools.wraps(work)
+    def run(**arguments: Any) -> str:
+        from riskset.core.table_options import TableOptions
+        from riskset.study.file import check_study
+
+        given = {name: value for name in _ABOUT_THE_FILE if (value := arguments.pop(name))}
+        if "missing" in given:
+            given["missing"] = names(given["missing"])
+        return work(**arguments, options=check_study(given, TableOptions, Path(), "Options"))
+
+    added = {name: Annotated[str | None, option] for name, option in _ABOUT_THE_FILE.items()}
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    extra = [
+        inspect.Parameter(name, keyword, default=None, annotation=added[name]) for name in added
+    ]
+    run.__signature__ = inspect.Signature([*parameters.values(), *extra])  # type: ignore[attr-defined]
+    run.__annotations__ = work.__annotations__ | added
+    return run

@@ -1,0 +1,12 @@
+from .comparison import Comparison as Comparison
+from .comparison import compare as compare
+from .effects import cox_effect as cox_effect
+from .effects import missingness_curves as missingness_curves
+from .effects import partial_dependence as partial_dependence
+from .importance import permutation_importance as permutation_importance
+from .lineup import standard_models as standard_models
+from .selection import SelectedModel as SelectedModel
+from .selection import rank_variables as rank_variables
+from .splits import split_by_site as split_by_site
+from .splits import split_by_time as split_by_time
+from .tuning import TunedModel as TunedModel

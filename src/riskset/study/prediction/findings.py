@@ -1,0 +1,105 @@
+"""The outcome of a model comparison, and what of it may be shared."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from riskset.core.display import Printable
+from riskset.evaluate.comparison import Comparison
+from riskset.evaluate.lineup import LINEUP
+from riskset.evaluate.selection import SelectedModel
+from riskset.study.disclosure import Disclosure
+from riskset.study.prediction.explanation import Explanation
+from riskset.study.results import Document
+
+_INTERVAL = ("estimate", "lower", "upper")
+_PLOTTED_MODELS = 4
+_RELIABLE_EVENTS = 100
+
+
+@dataclass(frozen=True, repr=False)
+class ModelComparison(Printable):
+    """The `comparison`, with the horizon in words, and an `explanation` of one of its models."""
+
+    comparison: Comparison
+    horizon: str
+    explanation: Explanation | None
+
+    def shareable(self, disclosure: Disclosure) -> Document:
+        comparison, test = self.comparison, self.comparison.held_out
+        is_case = test.y["event"] == test.cause
+        tested = np.bincount(~is_case, minlength=2)
+        untested = np.bincount(comparison.outcome["event"] != test.cause, minlength=2) - tested
+        (events, _, patients), *_ = disclosure.table([tested, untested])
+        by_horizon = int((is_case & (test.y["time"] <= comparison.horizon)).sum())
+        described = {
+            "horizon": comparison.horizon,
+            "horizon_words": self.horizon,
+            "split": comparison.split.description,
+            "test": {"patients": patients, "events": events},
+        }
+        if disclosure.is_small(by_horizon):
+            return described | {"models": {}}
+        cautions = [
+            f"Fewer than {_RELIABLE_EVENTS} test patients had the event by the horizon, so the "
+            "measures are imprecise, and those of calibration most of all."
+        ]
+        leaders = comparison.names[:_PLOTTED_MODELS]
+        return described | {
+            "models": self._leaderboard(),
+            "best": comparison.best,
+            "calibration": {name: self._calibration(name, disclosure) for name in leaders},
+            "decision_curve": self._decision_curve(disclosure),
+            "explanation": self.explanation and self.explanation.shareable(disclosure),
+            "cautions": cautions if by_horizon < _RELIABLE_EVENTS else [],
+            "methods": f"Prediction models were compared by {comparison.split.description}. "
+            "Variables, bins, imputation and tuning were learned from training patients alone. "
+            "The AUC, Brier score and calibration are weighted for censoring, and count a "
+            "competing event as not having the outcome. Their intervals, and those of "
+            "concordance, come from resampling the test patients.",
+        }
+
+    def _leaderboard(self) -> Mapping[str, Document]:
+        comparison = self.comparison
+        behind = comparison.differences().filter(metric="concordance")
+        board = {}
+        for name, model in ((name, comparison.models[name]) for name in comparison.names):
+            own = comparison.metrics.filter(model=name)
+            board[name] = {
+                "description": LINEUP[name].description,
+                "variables": len(model.variables_) if isinstance(model, SelectedModel) else None,
+                **dict(zip(own["metric"], own.select(_INTERVAL).to_dicts(), strict=True)),
+                "difference_from_best": behind.filter(model=name)
+                .select(_INTERVAL)
+                .row(0, named=True),
+            }
+        return board
+
+    def _calibration(self, name: str, disclosure: Disclosure) -> Document:
+        """The smooth curve, and as many groups as leave none with a small count."""
+        for n_groups in (10, 5, 3, 1):
+            found = self.comparison.calibration(name, n_groups)
+            events, patients = found.table["events"], found.table["patients"]
+            if safe := not disclosure.is_small(*events, *(patients - events)):
+                break
+        groups = found.table.select("predicted", "observed", "lower", "upper").drop_nulls()
+        return {"curve": found.curve.gather_every(4), "groups": groups if safe else []}
+
+    def _decision_curve(self, disclosure: Disclosure) -> pl.DataFrame | list[Document]:
+        """At thresholds between which lie no patients, or enough with and without the event."""
+        comparison, y = self.comparison, self.comparison.held_out.y
+        risk = comparison.predictions()["risk"].to_numpy()
+        is_case = (y["event"] == comparison.held_out.cause) & (y["time"] <= comparison.horizon)
+        percent = np.arange(1, min(np.quantile(100 * risk, 0.99), 80))
+        thresholds = disclosure.grid(
+            [percent[4::5] / 100, percent / 100], [risk[is_case], risk[~is_case]]
+        )
+        if len(thresholds) < 3:
+            return []
+        return comparison.decision_curve(thresholds=thresholds).table.drop("treated")
+
+    def _display(self) -> tuple[str, pl.DataFrame | None]:
+        heading = f"Prediction at {self.horizon}, judged by {self.comparison.split.description}"
+        return heading, self.comparison._display()[1]

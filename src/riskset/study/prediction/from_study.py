@@ -1,0 +1,114 @@
+"""`[prediction]`: compare models on the cohort's features and visit sequences."""
+
+from datetime import date
+from functools import partial
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from riskset.cohort import FeatureColumn, whole_days
+from riskset.cohort.features import static_columns
+from riskset.cohort.rules import Span
+from riskset.cohort.sequences import SequenceRules, build_sequences
+from riskset.core.arrays import Ints
+from riskset.core.errors import InputError, check_choice
+from riskset.core.settings import Section, describe_duration
+from riskset.evaluate.comparison import compare
+from riskset.evaluate.lineup import DEFAULT, expand_names, standard_models
+from riskset.evaluate.splits import split_by_site, split_by_time
+from riskset.study.data import StudyData
+from riskset.study.prediction.explanation import explain
+from riskset.study.prediction.findings import ModelComparison
+from riskset.study.prediction.recipe import Recipe
+from riskset.study.results import StoredModel
+
+
+class PredictionSettings(Section):
+    """The `models` to compare at the `horizon`, and how to `split` the patients.
+
+    Attributes
+    ----------
+    test_from
+        For a split by time, the first index date of the test patients.
+    site, test_sites
+        For a split by site, the column of the patients table, and the sites to test on.
+    explain
+        The model whose importance and effects are shown; by default the best.
+    """
+
+    horizon: Span
+    models: Annotated[
+        tuple[str, ...],
+        Field(min_length=1),
+        AfterValidator(lambda names: tuple(expand_names(names))),
+    ] = DEFAULT
+    split: Literal["auto", "random", "cv", "time", "site"] = "auto"
+    test_from: date | None = None
+    site: str | None = None
+    test_sites: tuple[str, ...] | None = None
+    explain: str | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.test_from and self.split != "time":
+            raise InputError('test_from applies only with split = "time".')
+        if (self.split == "site") != bool(self.site) or (self.test_sites and not self.site):
+            raise InputError('A split by site needs both split = "site" and site = "COLUMN".')
+        if self.explain:
+            check_choice("explain", self.explain, [name for name in self.models if name != "lstm"])
+        return self
+
+
+def compare_models(
+    data: StudyData, settings: PredictionSettings, sequence_rules: SequenceRules
+) -> tuple[ModelComparison, dict[str, StoredModel]]:
+    """The comparison, and each model with the recipe for its inputs."""
+    features, y, horizon = data.features, data.cohort.outcome, whole_days(settings.horizon)
+    expert = tuple(column for column in features.expert if column.name != settings.site)
+
+    def columns(training: Ints) -> tuple[FeatureColumn, ...]:
+        return expert + features.choose(training)
+
+    named = [column.name for column in expert] if features.rules.named else []
+    names = settings.models
+    if "models" not in settings.model_fields_set and not any(c.kind == "age" for c in expert):
+        names = tuple(name for name in names if name != "age")
+    comparison = compare(
+        standard_models(names, named=named, random_state=data.seed),
+        lambda training: features.frame(columns(training)),
+        y,
+        horizon=horizon,
+        split=_split(data, settings),
+        sequences=build_sequences(data.records, data.cohort, sequence_rules)
+        if "lstm" in names
+        else None,
+        cause=1,
+        random_state=data.seed,
+    )
+    final = columns(comparison.training_rows)
+    labels = {column.name: column.label for column in (*features.choose(), *final)}
+    explanation = explain(comparison, features.frame(final), labels, settings.explain, data.seed)
+    recipe = partial(Recipe, horizon=horizon, cohort=data.cohort_rules, outcome=data.outcome_rules)
+    of_table, of_visits = (
+        recipe(features=features.rules, columns=final),
+        recipe(sequences=sequence_rules),
+    )
+    stored = {
+        name: StoredModel(model, (of_visits if name == "lstm" else of_table).stored())
+        for name, model in comparison.models.items()
+    }
+    return ModelComparison(comparison, describe_duration(settings.horizon), explanation), stored
+
+
+def _split(data: StudyData, settings: PredictionSettings) -> Any:
+    if settings.site:
+        sites = static_columns(data.records, data.cohort, [settings.site]).to_series()
+        return split_by_site(sites, settings.test_sites)
+    if settings.split != "time":
+        return settings.split
+    if data.records.shifted:
+        raise InputError(
+            "[prediction] split: each patient's dates are shifted in these records, so calendar "
+            'time means nothing. Use split = "random".'
+        )
+    return split_by_time(data.cohort.table["index_date"], settings.test_from)

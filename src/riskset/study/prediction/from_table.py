@@ -1,0 +1,141 @@
+"""Comparing models on a ready table."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from riskset.core.display import Printable
+from riskset.core.errors import InputError, check_choice, listing
+from riskset.core.outcome import Outcome
+from riskset.core.progress import step
+from riskset.core.table_files import folded
+from riskset.core.table_options import TableOptions
+from riskset.core.tables import read_table
+from riskset.evaluate.comparison import compare
+from riskset.evaluate.lineup import DEFAULT, expand_names, standard_models
+from riskset.evaluate.splits import split_by_site, split_by_time
+from riskset.study.disclosure import Disclosure
+from riskset.study.prediction.explanation import explain
+from riskset.study.prediction.findings import ModelComparison
+from riskset.study.prediction.ready import ID_NAMES, ReadyTable, size_in_words
+from riskset.study.prediction.recipe import Recipe
+from riskset.study.results import Document, Results, StoredModel
+
+
+@dataclass(frozen=True)
+class TableRequest:
+    """The options of `riskset compare`."""
+
+    time: str
+    event: str
+    horizon: float
+    entry: str | None
+    censored: str | None
+    cause: str | None
+    patient: str | None
+    models: list[str]
+    named: list[str]
+    exclude: list[str]
+    categories: list[str]
+    age: str | None
+    split: str
+    split_by: str | None
+    explain: str | None
+    seed: int
+    min_count: int
+
+
+@dataclass(frozen=True, repr=False)
+class TableSummary(Printable):
+    """The size of a ready table, and the part that each column played."""
+
+    outcome: Outcome
+    design: dict[str, str]
+
+    def shareable(self, disclosure: Disclosure) -> Document:
+        size, events = len(self.outcome), int((self.outcome["event"] == 1).sum())
+        return {
+            "patients": disclosure.count(size),
+            "events": disclosure.count(events, size),
+            "design": self.design,
+        }
+
+    def _display(self) -> tuple[str, pl.DataFrame | None]:
+        return "\n".join([size_in_words(self.outcome), *self.design.values()]), None
+
+
+def compare_table(path: Path, request: TableRequest, options: TableOptions) -> Results:
+    """Every column without another part to play is a predictor."""
+    names = expand_names(request.models or DEFAULT)
+    if "lstm" in names:
+        raise InputError("The model 'lstm' reads visits, so it needs a study file, not a table.")
+    if request.explain:
+        check_choice("--explain", request.explain, names)
+    with step("Reading the table"):
+        labels = [*request.categories, *([request.patient] if request.patient else ID_NAMES)]
+        table = read_table(path, text=request.exclude, ids=labels, options=options)
+    ready = ReadyTable(path, table, options)
+    y = ready.outcome(request.time, request.event, request.entry, request.censored, request.cause)
+    ids = ready.ids(request.patient)
+    roles = filter(None, [request.time, request.event, request.entry])
+    left_out = [*ids, *map(ready.name, filter(None, [request.split_by, *request.exclude]))]
+    X = table.cast({ready.name(name): pl.Categorical for name in request.categories})
+    X = X.select(pl.selectors.all() - pl.selectors.by_name(*map(ready.name, roles), *left_out))
+    if not X.width:
+        raise InputError(f"{path} has no column left to predict from.")
+    age = (
+        ready.name(request.age)
+        if request.age
+        else next((c for c in X.columns if folded(c) == "age"), None)
+    )
+    if age is None and "age" in request.models:
+        raise InputError(f"{path} has no column 'age'. Name it with --age.")
+    names = [name for name in names if age or name != "age"]
+    named = list(map(ready.name, request.named))
+    patients = ready.complete(ids[0]) if ids else None
+    comparison = compare(
+        standard_models(names, named=named, age=age or "age", random_state=request.seed),
+        X,
+        y,
+        horizon=request.horizon,
+        split=_split(ready, request),
+        groups=patients if patients is not None and patients.is_duplicated().any() else None,
+        cause=1,
+        random_state=request.seed,
+    )
+    explanation = explain(comparison, X, {}, request.explain, request.seed)
+    parts: dict[str, Any] = {
+        "cohort": TableSummary(y, _design(request, X, named, left_out)),
+        "prediction": ModelComparison(comparison, f"time {request.horizon:g}", explanation),
+    }
+    recipe = Recipe(horizon=request.horizon).stored()
+    models = {name: StoredModel(model, recipe) for name, model in comparison.models.items()}
+    return Results(
+        f"Risk prediction in {path.name}", parts, request.seed, request.min_count, models
+    )
+
+
+def _split(ready: ReadyTable, request: TableRequest) -> Any:
+    check_choice("--split", request.split, ("auto", "random", "cv", "time", "site"))
+    if (request.split in ("time", "site")) != bool(request.split_by):
+        raise InputError(
+            "--split time and --split site go with --split-by, which names the column."
+        )
+    if request.split_by is None:
+        return request.split
+    by = split_by_time if request.split == "time" else split_by_site
+    return by(ready.complete(request.split_by))
+
+
+def _design(
+    request: TableRequest, X: pl.DataFrame, named: list[str], left_out: list[str]
+) -> dict[str, str]:
+    outcome = f"Follow-up is {request.time!r}, and the event is {request.event!r}"
+    outcome += f" = {request.cause}, with any other event competing" if request.cause else ""
+    outcome += f", from entry at {request.entry!r}" if request.entry else ""
+    predictors = f"The predictors are {listing(X.columns, 30 if X.width <= 30 else 8)}."
+    predictors += f" The named ones are {listing(named, 30)}." if named else ""
+    predictors += f" Not used to predict: {listing(left_out, 30)}." if left_out else ""
+    return {"Outcome": f"{outcome}.", "Predictors": predictors}
