@@ -1,44 +1,72 @@
 """Gradient-boosted Cox regression. LightGBM grows the trees, which are then kept as arrays."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from riskset.core.arrays import Bools, Floats, Ints, Vector
-from riskset.core.outcome import Outcome, check_intervals
+from riskset.core.errors import InputError
+from riskset.core.outcome import Outcome
 from riskset.core.progress import step
 from riskset.core.risksets import RiskSets
-from riskset.models.base import TabularModel
 from riskset.models.baseline import Baseline
-from riskset.models.forest.bins import MISSING, Binned, Bins
+from riskset.models.forest.bins import MISSING, Binned
+from riskset.models.forest.ensemble import TreeModel
 from riskset.models.forest.options import as_count, as_share, count_threads
-from riskset.models.forest.trees import Trees, totals_of
-from riskset.prepare.folds import assign_folds, patient_numbers
+from riskset.models.forest.trees import Trees
+from riskset.prepare.folds import assign_folds
 from riskset.prepare.table import Predictors
 
 MAX_DEPTH = 12
 
-_FOLDS = 5
-_HELD_OUT_EVENTS = 1_000  # Enough to tell when to stop.
-_MAX_STEP = 2.0  # In log hazard, before the learning rate.
-_PATIENCE = 3.0  # Rounds without gain, times the learning rate.
+_MIN_FOLDS, _MAX_FOLDS = 5, 10
+_HELD_OUT_CASES = 600  # Enough to tell when to stop.
+_PATIENCE = 4.0  # Rounds without gain, times the learning rate.
+_MAX_LEAF_VALUE = 2.0  # In log hazard, before the learning rate.
+_QUANTUM = 2.0**-26  # Multiples of this add up exactly, so in any order and on any thread.
 
 
-class SurvivalBoost(TabularModel):
-    """Boosted trees."""
+class SurvivalBoost(TreeModel):
+    """Shallow trees boosted on the Cox partial likelihood, stopped early on training rows.
+
+    It takes numbers, categories and missing values as they are. Each competing cause gets a
+    model of its own.
+
+    Parameters
+    ----------
+    n_estimators
+        The most rounds of boosting.
+    learning_rate
+        The share of each tree's step that is taken.
+    max_depth
+        The most splits from root to leaf; 1 gives an additive model.
+    max_features
+        The share of columns tried at each node.
+    penalty
+        The expected events at which a leaf's value is shrunk by half.
+    cv
+        The number of folds. A model is boosted without each; all stop at the round that is best
+        on the folds, and are averaged. By default, only as many folds are held out as make up
+        600 events. With 0, there is no early stopping.
+
+    Attributes
+    ----------
+    n_estimators_
+        The rounds kept for the cause of interest.
+    """
 
     def __init__(
         self,
         n_estimators: int = 2_000,
-        learning_rate: float = 0.1,
+        learning_rate: float = 0.2,
         max_depth: int = 3,
         *,
-        min_samples_leaf: int = 10,
-        max_features: float = 0.3,
-        penalty: float = 20.0,
-        early_stopping: bool = True,
+        max_features: float = 0.5,
+        penalty: float = 50.0,
+        cv: int | None = None,
         cause: int | None = None,
         unknown: str = "error",
         n_jobs: int | None = -1,
@@ -47,10 +75,9 @@ class SurvivalBoost(TabularModel):
         self.n_estimators = n_estimators
         self.learning_rate = learning_rate
         self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
         self.max_features = max_features
         self.penalty = penalty
-        self.early_stopping = early_stopping
+        self.cv = cv
         self.cause = cause
         self.unknown = unknown
         self.n_jobs = n_jobs
@@ -64,20 +91,16 @@ class SurvivalBoost(TabularModel):
         groups: Vector | None = None,
     ) -> Self:
         """Fit. Rows with the same value of `groups` are one patient, and are held out together."""
-        table, y, weights = self._learn_inputs(X, y, sample_weight)
-        patient = patient_numbers(groups, len(y))
-        if groups is not None:
-            check_intervals(y, patient)
-        weights = weights / weights[weights > 0].mean()
+        if self.cv not in (None, 0):
+            as_count("cv", self.cv)
+        binned, unordered, y, weights, patient = self._learn_bins(X, y, sample_weight, groups)
         settings = self._settings(len(y))
-        self.bins_ = Bins.learn(table, weights > 0)
-        binned = self.bins_.apply(table)
-        data = _dataset(binned, self.bins_.unordered(table), settings)
+        data = _dataset(binned, unordered, settings)
         ensembles, hazards = [], []
         with step("Boosting", len(self.causes_)) as advance:
             for cause in self.causes_:
-                held_out = self._hold_out(y, cause, patient, weights)
-                runs = [_Run(data, settings, y, cause, weights, rows) for rows in held_out]
+                folds = self._folds(y, cause, patient, weights)
+                runs = [_Run(data, settings, y, cause, weights, fold) for fold in folds]
                 n_rounds = self._boost(runs)
                 trees, eta = _average(runs, n_rounds, binned, weights)
                 sets = RiskSets(y, cause, weights)
@@ -85,58 +108,66 @@ class SurvivalBoost(TabularModel):
                 hazards.append((sets.times, sets.evaluate(eta).log_hazard))
                 if cause == self.cause_:
                     self.n_estimators_ = n_rounds
+                    self._held_out = np.where(np.any(folds, axis=0), eta, np.nan)
                 advance()
         self.trees_, self.baseline_ = tuple(ensembles), Baseline.merge(hazards)
         return self
 
     def predict(self, X: Predictors) -> Floats:
-        """The log hazard of the cause of interest, against the average training patient's."""
-        table = self._read(X)
-        trees = self.trees_[self.causes_.index(self.cause_)]
-        return totals_of([trees], self.bins_, table, self.n_jobs)[0][:, 0]
+        """The log hazard of the cause of interest, less its mean in training."""
+        return self._leaves(X, of_interest=True)[0][:, 0]
 
     def _incidence(self, X: Predictors, times: Floats) -> Floats:
-        eta = totals_of(self.trees_, self.bins_, self._read(X), self.n_jobs)
-        return self.baseline_.incidence(np.hstack(eta), times)
+        return self.baseline_.incidence(np.hstack(self._leaves(X)), times)
 
     def _settings(self, n_rows: int) -> dict[str, Any]:
-        depth = as_count("max_depth", self.max_depth)
+        if (depth := as_count("max_depth", self.max_depth)) > MAX_DEPTH:
+            raise InputError(f"max_depth can be at most {MAX_DEPTH}, not {depth}.")
+        if not isinstance(self.penalty, int | float | np.number) or not 0 <= self.penalty < np.inf:
+            raise InputError(f"penalty must be a number from 0, not {self.penalty!r}.")
         return {
             "objective": "none",
             "learning_rate": as_share("learning_rate", self.learning_rate),
             "max_depth": depth,
             "num_leaves": 2**depth,
-            "min_data_in_leaf": as_count("min_samples_leaf", self.min_samples_leaf),
-            "feature_fraction": as_share("max_features", self.max_features),
-            "lambda_l2": self.penalty,
-            "max_delta_step": _MAX_STEP,
-            "min_data_in_bin": 1,
+            "feature_fraction_bynode": as_share("max_features", self.max_features),
+            "extra_trees": True,  # One random split point per column overfits less than the best.
+            "lambda_l2": float(self.penalty),
+            "max_delta_step": _MAX_LEAF_VALUE,
+            # LightGBM guesses a leaf's rows from its curvature, and so misses those who die early.
+            "min_data_in_leaf": 0,
             "min_data_per_group": 10,
-            "feature_pre_filter": False,
+            "min_data_in_bin": 1,
+            "enable_bundle": False,
+            "force_row_wise": True,
             "deterministic": True,
-            "force_col_wise": True,
             "num_threads": count_threads(self.n_jobs, n_rows),
             "seed": int(np.random.default_rng(self.random_state).integers(2**30)),
             "verbosity": -1,
         }
 
-    def _hold_out(self, y: Outcome, cause: int, patient: Ints, weights: Floats) -> list[Bools]:
-        cases = len(np.unique(patient[(y["event"] == cause) & (weights > 0)]))
-        if not self.early_stopping or cases < 2:
+    def _folds(self, y: Outcome, cause: int, patient: Ints, weights: Floats) -> list[Bools]:
+        """The rows that each model leaves out. A competing cause with one event gets no model."""
+        if self.cv == 0:
             return [np.zeros(len(y), bool)]
-        alone = cases >= _FOLDS * _HELD_OUT_EVENTS
-        n_folds = min(cases // _HELD_OUT_EVENTS, 10) if alone else min(_FOLDS, cases)
+        cases = len(np.unique(patient[(y["event"] == cause) & (weights > 0)]))
+        usual = min(max(cases // _HELD_OUT_CASES, _MIN_FOLDS), _MAX_FOLDS)
+        n_folds = min(usual, max(cases, 2)) if self.cv is None else self.cv
+        if cause != self.cause_ and (n_folds := min(n_folds, cases)) == 1:
+            return []
         fold = assign_folds(
             y, n_folds, cause=cause, groups=patient, weights=weights, random_state=self.random_state
         )
-        return [fold == k for k in range(1 if alone else n_folds)]
+        needed = n_folds if self.cv else math.ceil(n_folds * _HELD_OUT_CASES / cases)
+        return [fold == k for k in range(min(needed, n_folds))]
 
     def _boost(self, runs: list["_Run"]) -> int:
-        limit = as_count("n_estimators", self.n_estimators)
+        """Advance all runs together, and return the round that suits their folds best."""
         best, best_round = -np.inf, 0
-        for n_rounds in range(1, limit + 1):
+        for n_rounds in range(as_count("n_estimators", self.n_estimators) + 1):
             loglik = sum(run.advance() for run in runs)
-            if loglik > best or not self.early_stopping:
+            # One round is always kept, so that patients are ranked however weak the signal.
+            if loglik > best or n_rounds == 1 or self.cv == 0:
                 best, best_round = loglik, n_rounds
             elif (n_rounds - best_round) * self.learning_rate >= _PATIENCE:
                 break
@@ -144,41 +175,68 @@ class SurvivalBoost(TabularModel):
 
 
 class _Run:
-    def __init__(self, data, settings, y, cause, weights, held_out):
+    """One booster. Its held-out rows stay in the data, with no gradient and no curvature."""
+
+    def __init__(
+        self,
+        data: Any,
+        settings: dict[str, Any],
+        y: Outcome,
+        cause: int,
+        weights: Floats,
+        fold: Bools,
+    ) -> None:
         import lightgbm
 
-        self.held_out = held_out
-        self.booster = lightgbm.Booster(settings, data)
-        self.training = RiskSets(y, cause, weights * ~held_out)
-        self.rows = np.flatnonzero(held_out)
-        self.testing = RiskSets(y[held_out], cause, weights[held_out]) if len(self.rows) else None
-        self.loglik = 0.0
+        self.held_out = np.flatnonzero(fold)
+        self._training = RiskSets(y, cause, weights * ~fold)
+        self._checking = RiskSets(y[fold], cause, weights[fold]) if fold.any() else None
+        self._booster = lightgbm.Booster(settings, data) if data else None
+        self._sizes: list[int] = []  # Trees before each round; one that finds no split adds none.
+        self._loglik = 0.0
 
     def advance(self) -> float:
-        self.booster.update(fobj=self._derivatives)
-        return self.loglik
+        """Begin another round. Returns the held-out log likelihood of those before it."""
+        if self._booster:
+            self._sizes.append(self._booster.num_trees())
+            self._booster.update(fobj=self._derivatives)
+        return self._loglik
 
-    def _derivatives(self, eta, _):
-        if self.testing:
-            self.loglik = self.testing.evaluate(eta[self.rows]).loglik
-        fit = self.training.evaluate(eta)
-        return -fit.gradient, np.maximum(self.training.curvature(fit), 0)
+    def trees(self, n_rounds: int) -> Trees:
+        """The trees of the first rounds."""
+        if not self._booster or not self._sizes[n_rounds]:
+            return _as_trees([])
+        dump = self._booster.dump_model(num_iteration=self._sizes[n_rounds])
+        return _as_trees([tree["tree_structure"] for tree in dump["tree_info"]])
+
+    def _derivatives(self, eta: Any, _: Any) -> tuple[Floats, Floats]:
+        if self._checking:
+            self._loglik = self._checking.evaluate(eta[self.held_out]).loglik
+        fit = self._training.evaluate(eta)
+        curvature = np.maximum(self._training.curvature(fit), 0)
+        return np.rint(fit.gradient / _QUANTUM) * -_QUANTUM, np.rint(
+            curvature / _QUANTUM
+        ) * _QUANTUM
 
 
-def _average(runs, n_rounds, binned, weights):
-    parts, eta = [], np.zeros(len(weights))
-    for k, run in enumerate(runs):
-        dump = run.booster.dump_model(num_iteration=n_rounds)
-        trees = _as_trees([tree["tree_structure"] for tree in dump["tree_info"]])
-        own = trees.total(binned)[:, 0]
-        centre = np.average(own, weights=weights)
-        eta = np.where(run.held_out | (k == 0), own - centre, eta)
-        values = (trees.values - centre / len(trees)) / len(runs)
-        parts.append(replace(trees, values=values.astype(np.float32)))
-    return Trees.join(parts), eta
+def _average(
+    runs: list[_Run], n_rounds: int, binned: Binned, weights: Floats
+) -> tuple[Trees, Floats]:
+    """The mean of the runs, and each row's log hazard: from a run that left it out, if any did."""
+    parts = [run.trees(n_rounds) for run in runs] or [_as_trees([])]
+    scores = np.array([part.total(binned)[:, 0] for part in parts])
+    centres = np.average(scores, axis=1, weights=weights)
+    scores -= centres[:, None]
+    eta = scores.mean(axis=0)
+    for run, own in zip(runs, scores, strict=False):
+        eta[run.held_out] = own[run.held_out]
+    trees = Trees.join(parts)
+    values = trees.values / len(parts) - centres.mean() / len(trees)
+    return replace(trees, values=values.astype(np.float32)), eta
 
 
 def _dataset(binned: Binned, unordered: Bools, settings: dict[str, Any]) -> Any:
+    """The bins in LightGBM's form; None if no column varies."""
     import lightgbm
 
     rows = [np.flatnonzero(column != 0).astype(np.int32) for column in binned]
@@ -187,11 +245,13 @@ def _dataset(binned: Binned, unordered: Bools, settings: dict[str, Any]) -> Any:
     starts = np.cumsum([0, *map(len, rows)])
     matrix = sparse.csc_matrix((values, np.concatenate(rows), starts), binned.shape[::-1])
     categories = np.flatnonzero(unordered).tolist()
-    return lightgbm.Dataset(matrix, categorical_feature=categories, params=settings).construct()
+    data = lightgbm.Dataset(matrix, categorical_feature=categories, params=settings).construct()
+    return data if any(data.feature_num_bin(k) for k in range(len(binned))) else None
 
 
 def _as_trees(structures: list[dict[str, Any]]) -> Trees:
-    columns, goes_right, children, values = [], [], [], []
+    """LightGBM's nested description of trees, as arrays; a single leaf if there are none."""
+    columns, goes_left, children, values = [], [], [], []
 
     def link(node: dict[str, Any]) -> int:
         if "leaf_value" in node:
@@ -199,30 +259,27 @@ def _as_trees(structures: list[dict[str, Any]]) -> Trees:
             return -len(values)
         children.append((link(node["left_child"]), link(node["right_child"])))
         columns.append(node["split_feature"])
-        goes_right.append(_bins_to_the_right(node))
+        goes_left.append(_bins_to_the_left(node))
         return len(columns) - 1
 
-    roots = [link(structure) for structure in structures]
+    roots = [link(structure) for structure in structures or [{"leaf_value": 0.0}]]
     return Trees(
         np.array(roots, np.int32),
         np.array(columns, np.int32),
-        np.array(goes_right, np.uint64).view(np.int64),
+        ~np.array(goes_left, np.uint64).view(np.int64),
         np.array(children, np.int32).reshape(-1, 2),
         np.array(values, np.float32)[:, None],
     )
 
 
-def _bins_to_the_right(node: dict[str, Any]) -> int:
+def _bins_to_the_left(node: dict[str, Any]) -> int:
     if node["decision_type"] == "==":
-        left = sum(1 << int(level) for level in str(node["threshold"]).split("||"))
-    else:
-        left = (1 << int(min(node["threshold"] + 1, MISSING))) - 1
-        if node["missing_type"] == "NaN":
-            left |= node["default_left"] << MISSING
-        else:
-            sizes = [
-                node[side].get("leaf_count") or node[side]["internal_count"]
-                for side in ("left_child", "right_child")
-            ]
-            left |= (sizes[0] >= sizes[1]) << MISSING
-    return left ^ (2**64 - 1)
+        return sum(1 << int(level) for level in str(node["threshold"]).split("||"))
+    missing_left = node["default_left"]
+    if node["missing_type"] != "NaN":  # Training had no gaps here, so follow the larger side.
+        left, right = (
+            child.get("leaf_count", child.get("internal_count"))
+            for child in (node["left_child"], node["right_child"])
+        )
+        missing_left = left >= right
+    return (1 << int(min(node["threshold"] + 1, MISSING))) - 1 | missing_left << MISSING

@@ -80,10 +80,6 @@ class Bins:
         list(run(fill, range(len(self))))
         return binned
 
-    def unordered(self, table: Table) -> Bools:
-        """Which columns hold categories."""
-        return np.array([table.variables[j].kind == "category" for j in self.variables])
-
 
 def _cuts(values: Floats) -> Floats:
     """Points between distinct values: all of them, or as many as there is room for."""

@@ -1,31 +1,32 @@
 """The survival forest estimator."""
 
+import math
 from contextlib import suppress
 from typing import Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from riskset.core.arrays import Floats, Vector
 from riskset.core.errors import InputError
-from riskset.core.outcome import Outcome, check_intervals
+from riskset.core.outcome import Outcome
 from riskset.core.progress import step
 from riskset.core.risksets import RiskSets
 from riskset.metrics import concordance
-from riskset.models.base import TabularModel
-from riskset.models.forest.bins import MISSING, Bins
+from riskset.models.forest.bins import MISSING
+from riskset.models.forest.ensemble import TreeModel
 from riskset.models.forest.grid import Grid
 from riskset.models.forest.growth import Limits, Sample, grow_forest
-from riskset.models.forest.hazards import Hazard, incidence, log_ratio
+from riskset.models.forest.hazards import Hazard, Ratios, incidence
 from riskset.models.forest.options import as_count, as_portion, threads
-from riskset.models.forest.trees import totals_of
-from riskset.prepare.folds import patient_numbers
 from riskset.prepare.table import Predictors
 
 _MAX_DRAWS = 200_000
+# A default leaf expects a few events, unless that would make the trees too coarse or too large.
+_MIN_LEAF, _EVENTS_PER_LEAF = 5, 8
+_MIN_LEAF_SHARE, _MAX_LEAF_SHARE = 1 / 2_000, 1 / 30
 
 
-class SurvivalForest(TabularModel):
+class SurvivalForest(TreeModel):
     """A random forest of log-rank trees, whose curves are calibrated out of bag.
 
     It takes numbers, categories and missing values as they are. Each competing cause gets a
@@ -39,9 +40,10 @@ class SurvivalForest(TabularModel):
         The fewest distinct rows in a leaf. By default it grows with the table, and with the
         rarity of events.
     max_features
-        The columns tried at each node: a count, a share, or "sqrt".
+        The columns tried at each node: a count, a share, or "sqrt". By default a quarter of
+        them, but from one to three times the square root.
     max_splits
-        The most split points tried per column and node; None tries all.
+        The split points tried per numeric column and node, placed at random; None tries all.
     max_depth
         The most splits from root to leaf; None sets no limit.
     max_samples
@@ -59,11 +61,11 @@ class SurvivalForest(TabularModel):
 
     def __init__(
         self,
-        n_estimators: int = 300,
+        n_estimators: int = 200,
         min_samples_leaf: int | None = None,
-        max_features: int | float | str = "sqrt",
+        max_features: int | float | str | None = None,
         *,
-        max_splits: int | None = None,
+        max_splits: int | None = 1,
         max_depth: int | None = None,
         max_samples: int | float | None = None,
         cause: int | None = None,
@@ -91,65 +93,53 @@ class SurvivalForest(TabularModel):
     ) -> Self:
         """Fit. Rows with the same value of `groups` are one patient, and are drawn together."""
         n_trees = as_count("n_estimators", self.n_estimators)
-        table, y, weights = self._learn_inputs(X, y, sample_weight)
-        patient = patient_numbers(groups, len(y))
-        if groups is not None:
-            check_intervals(y, patient)
+        binned, unordered, y, weights, patient = self._learn_bins(X, y, sample_weight, groups)
+        sample = Sample.of(binned, unordered, weights, patient)
+        n_draws = as_portion("max_samples", self.max_samples, sample.n_patients, _MAX_DRAWS)
         rng = np.random.default_rng(self.random_state)
         forests, hazards = [], []
         with (
             threads(self.n_jobs, len(y)) as run,
             step("Growing the forest", n_trees * len(self.causes_)) as advance,
         ):
-            self.bins_ = Bins.learn(table, weights > 0, run)
-            binned = self.bins_.apply(table, run)
-            sample = Sample.of(binned, self.bins_.unordered(table), weights, patient)
-            n_draws = as_portion("max_samples", self.max_samples, sample.n_patients, _MAX_DRAWS)
             for cause in self.causes_:
-                sets = RiskSets(y, cause, sample.weights)
+                sets = RiskSets(y, cause, weights)
                 grid, limits = Grid.lay(sets), self._limits(sample, sets, n_draws)
-                trees, out_of_bag = grow_forest(
+                trees, leaves = grow_forest(
                     sample, grid, limits, n_draws, rng.spawn(n_trees), run, advance
                 )
                 forests.append(trees)
-                hazards.append(Hazard.fit(out_of_bag, y, cause, sample.weights, grid.cuts))
+                hazards.append(Hazard.fit(leaves, y, cause, weights, grid.cuts, run))
                 if cause == self.cause_:
-                    self.min_samples_leaf_, self.max_features_ = (
-                        limits.min_leaf,
-                        limits.max_features,
-                    )
-                    self._held_out = log_ratio(out_of_bag)
-                    self.oob_score_ = self._score_out_of_bag(y, weights * out_of_bag.any(axis=1))
+                    self.min_samples_leaf_ = limits.min_leaf
+                    self.max_features_ = limits.max_features
+                    self._held_out = Ratios(leaves).score
+                    self.oob_score_ = self._score_out_of_bag(y, weights * leaves.any(axis=1))
         self.trees_, self.hazards_ = tuple(forests), tuple(hazards)
         return self
 
     def predict(self, X: Predictors) -> Floats:
         """The log of observed over expected events among similar training patients."""
-        table = self._read(X)
-        trees = self.trees_[self.causes_.index(self.cause_)]
-        return log_ratio(totals_of([trees], self.bins_, table, self.n_jobs)[0])
-
-    def held_out_scores(self) -> Floats:
-        """`predict` for each training row, from the trees that did not draw its patient."""
-        check_is_fitted(self)
-        if not hasattr(self, "_held_out"):
-            raise InputError("A model file does not keep held-out scores. Fit the model again.")
-        return self._held_out
+        return Ratios(self._leaves(X, of_interest=True)[0]).score
 
     def _incidence(self, X: Predictors, times: Floats) -> Floats:
-        leaves = totals_of(self.trees_, self.bins_, self._read(X), self.n_jobs)
-        return incidence(self.hazards_, leaves, times)
+        return incidence(self.hazards_, self._leaves(X), times)
 
     def _limits(self, sample: Sample, sets: RiskSets, n_draws: int) -> Limits:
         n_rows, n_columns = int(np.count_nonzero(sample.weights)), max(len(sample.usable), 1)
-        per_event = n_rows / sets.event_counts.sum()
-        leaf = max(5, min(3 * per_event, n_rows / 20), n_rows * n_draws / sample.n_patients / 4000)
-        root = int(np.ceil(np.sqrt(n_columns)))
-        features = None if self.max_features == "sqrt" else self.max_features
+        leaf = max(
+            _MIN_LEAF,
+            min(_EVENTS_PER_LEAF / sets.event_counts.sum(), _MAX_LEAF_SHARE) * n_rows,
+            _MIN_LEAF_SHARE * n_rows * n_draws / sample.n_patients,
+        )
+        root = math.ceil(math.sqrt(n_columns))
+        features = root if self.max_features == "sqrt" else self.max_features
+        # Among hundreds of useless flags, the usual square root seldom holds a useful column.
+        enough = max(root, min(n_columns // 4, 3 * root))
         return Limits(
             min_leaf=min(as_count("min_samples_leaf", self.min_samples_leaf, round(leaf)), n_rows),
             max_depth=min(as_count("max_depth", self.max_depth, n_rows), n_rows),
-            max_features=as_portion("max_features", features, n_columns, root),
+            max_features=as_portion("max_features", features, n_columns, enough),
             max_splits=min(as_count("max_splits", self.max_splits, MISSING), MISSING),
         )
 

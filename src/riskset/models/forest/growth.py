@@ -18,6 +18,7 @@ from riskset.models.forest.trees import BinSets, Links, Trees, add_leaves, find_
 
 FLAG, NUMBER, CATEGORY = range(3)
 
+_SMALL_NODE = 1_000
 _PATIENCE = 3  # A node looks at up to this many times `max_features` columns for usable ones.
 # Among levels that do not differ, sorting by risk adds about this much chi-squared per level.
 _SORTING_GAIN = 2 / np.pi
@@ -36,6 +37,8 @@ class Sample:
 
     Attributes
     ----------
+    by_row
+        `binned` again, with each row contiguous. A small node's rows then stay in the cache.
     kinds
         Per column; a `FLAG` has no missing value.
     usable
@@ -45,6 +48,7 @@ class Sample:
     """
 
     binned: Binned
+    by_row: Binned
     kinds: Ints
     usable: Ints
     weights: Floats
@@ -61,7 +65,7 @@ class Sample:
         drawn, numbers = np.unique(patient[counted], return_inverse=True)
         patient = np.full(len(weights), len(drawn))
         patient[counted] = numbers
-        return cls(binned, kinds, usable, weights / weights[counted].mean(), patient, len(drawn))
+        return cls(binned, binned.T.copy(), kinds, usable, weights, patient, len(drawn))
 
 
 def grow_forest(
@@ -84,6 +88,7 @@ def grow_forest(
         root, columns, goes_right, children, ends = _grow(
             rows,
             sample.binned,
+            sample.by_row,
             sample.kinds,
             sample.usable.copy(),
             grid.follow_up,
@@ -129,7 +134,8 @@ def _bag(
 @kernel
 def _grow(
     rows: Rows,
-    binned: Binned,
+    by_column: Binned,
+    by_row: Binned,
     kinds: Ints,
     usable: Ints,
     follow_up: Singles,
@@ -151,6 +157,7 @@ def _grow(
     while waiting:
         start, stop, depth, link = waiting.pop()
         node, column, right = rows[start:stop], -1, 0
+        binned = by_row.T if len(node) <= _SMALL_NODE else by_column
         if len(node) >= 2 * limits.min_leaf and depth < limits.max_depth:
             total, squares = splits.score_rows(node, follow_up, weights, steps, scores)
             if total > 0:
@@ -214,6 +221,7 @@ def _choose(
             by_risk = kinds[column] == CATEGORY
             splits.fill_histogram(rows, binned, column, scores, sums)
             n_bins = splits.order_bins(sums, by_risk, noise, order)
+            max_splits = MISSING if by_risk else limits.max_splits
             found, size, missing_left = splits.best_cut(
                 sums,
                 order,
@@ -221,7 +229,7 @@ def _choose(
                 total,
                 len(rows),
                 limits.min_leaf,
-                limits.max_splits,
+                max_splits,
                 rng.random(),
             )
             merit = found - by_risk * _SORTING_GAIN * noise * max(n_bins - 2, 0)

@@ -15,6 +15,7 @@ from riskset.core.outcome import Outcome
 from riskset.core.risksets import RiskSets
 from riskset.models.baseline import Baseline
 from riskset.models.cox.solver import maximise
+from riskset.models.forest.options import Map
 
 _FLOOR = 0.05  # Added to a hazard ratio, so that one of 0 has a logarithm.
 _EVENTS_TO_BEND = 400  # Per period, for the stretch to differ between low, middle and high scores.
@@ -22,16 +23,32 @@ _KNOTS = (0.25, 0.7)  # Quantiles of the scores of those with an event.
 _RIDGE = 1.0  # Per variance of a term, in events.
 
 
-def log_ratio(leaves: Floats, period: int | None = None) -> Floats:
-    """Log observed over expected events, from mean or summed leaves: overall, or in one period."""
-    observed, expected = np.split(leaves, 2, axis=1)
-    all_observed, all_expected = observed.sum(axis=1), expected.sum(axis=1)
-    ratio = np.divide(all_observed, all_expected, np.ones(len(leaves)), where=all_expected > 0)
-    if period is not None:  # Where few were at risk, the overall ratio takes over.
-        prior = _FLOOR * all_expected / expected.shape[1]
-        weight = expected[:, period] + prior
-        np.divide(observed[:, period] + prior * ratio, weight, ratio, where=weight > 0)
-    return np.log((ratio + _FLOOR) / (1 + _FLOOR))
+class Ratios:
+    """Observed over expected events, from each row's mean or summed leaves.
+
+    Attributes
+    ----------
+    score
+        The log of that ratio over all of follow-up.
+    """
+
+    def __init__(self, leaves: Floats) -> None:
+        self._observed, self._expected = np.split(leaves, 2, axis=1)
+        observed, expected = self._observed.sum(axis=1), self._expected.sum(axis=1)
+        self._overall = np.divide(observed, expected, np.ones(len(leaves)), where=expected > 0)
+        self._prior = _FLOOR * expected / self._expected.shape[1]
+        self.score = _log(self._overall)
+
+    def terms(self, period: int, knots: Floats) -> Floats:
+        """Terms x rows: the score between each pair of knots, and the period's departure from it.
+
+        Where few were at risk in the period, its ratio falls back on the overall one.
+        """
+        observed = self._observed[:, period] + self._prior * self._overall
+        expected = self._expected[:, period] + self._prior
+        ratio = np.divide(observed, expected, self._overall.copy(), where=expected > 0)
+        ramps = [self.score.clip(*span) for span in pairwise([-np.inf, *knots, np.inf])]
+        return np.array([*ramps, _log(ratio) - self.score])
 
 
 @dataclass(frozen=True)
@@ -56,27 +73,32 @@ class Hazard:
     log_jumps: Floats
 
     @classmethod
-    def fit(cls, leaves: Floats, y: Outcome, cause: int, weights: Floats, cuts: Floats) -> "Hazard":
+    def fit(
+        cls, leaves: Floats, y: Outcome, cause: int, weights: Floats, cuts: Floats, run: Map = map
+    ) -> "Hazard":
         """Calibrate on each row's out-of-bag `leaves`."""
-        cases = (y["event"] == cause) & (weights > 0)
-        bends = cases.sum() >= _EVENTS_TO_BEND * (len(cuts) + 1)
-        knots = np.quantile(log_ratio(leaves[cases]), _KNOTS) if bends else np.empty(0)
-        coefs, times, log_jumps = [], [], []
-        for period, (start, end) in enumerate(pairwise([-np.inf, *cuts, np.inf])):
-            rows = (y["time"] > start) & (weights > 0)
-            within = y[rows]
-            within["event"][within["time"] > end] = 0
+        ratios = Ratios(leaves)
+        case_scores = ratios.score[(y["event"] == cause) & (weights > 0)]
+        bends = len(case_scores) >= _EVENTS_TO_BEND * (len(cuts) + 1)
+        knots = np.quantile(case_scores, _KNOTS) if bends else np.empty(0)
+        bounds = [-np.inf, *cuts, np.inf]
+
+        def fit_period(period: int) -> tuple[Floats, Floats, Floats]:
+            rows = np.flatnonzero((y["time"] > bounds[period]) & (weights > 0))
+            within = y.take(rows)
+            within["event"] *= within["time"] <= bounds[period + 1]
             sets = RiskSets(within, cause, weights[rows])
-            terms = _terms(leaves[rows], period, knots)
-            coefs.append(_fit_nonnegative(terms, sets))
-            times.append(sets.times)
-            log_jumps.append(sets.evaluate(terms @ coefs[-1]).log_hazard)
+            terms = ratios.terms(period, knots).take(rows, axis=1)
+            coefs = _fit_nonnegative(terms, sets)
+            return coefs, sets.times, sets.evaluate(coefs @ terms).log_hazard
+
+        coefs, times, log_jumps = zip(*run(fit_period, range(len(cuts) + 1)), strict=True)
         return cls(cuts, knots, np.array(coefs), np.concatenate(times), np.concatenate(log_jumps))
 
-    def eta(self, leaves: Floats, time: float) -> Floats:
+    def eta(self, ratios: Ratios, time: float) -> Floats:
         """Each patient's log hazard ratio at `time`."""
         period = int(np.searchsorted(self.cuts, time))
-        return (_terms(leaves, period, self.knots) * self.coefs[period]).sum(axis=1)
+        return (ratios.terms(period, self.knots) * self.coefs[period, :, None]).sum(axis=0)
 
     def between(self, start: float, end: float) -> tuple[Floats, Floats]:
         """The baseline's times and log jumps after `start`, up to `end`."""
@@ -87,6 +109,7 @@ class Hazard:
 def incidence(hazards: Sequence[Hazard], leaves: Sequence[Floats], times: Floats) -> Floats:
     """Causes x patients x ascending `times`, chained over the spans in which no ratio changes."""
     cuts = np.unique(np.concatenate([hazard.cuts for hazard in hazards]))
+    ratios = [Ratios(own) for own in leaves]
     so_far = np.zeros((len(hazards), len(leaves[0]), 1))
     risks = np.empty((*so_far.shape[:2], len(times)))
     for start, end in pairwise([-np.inf, *cuts, np.inf]):
@@ -94,27 +117,25 @@ def incidence(hazards: Sequence[Hazard], leaves: Sequence[Floats], times: Floats
         if first == len(times):
             break
         baseline = Baseline.merge([hazard.between(start, end) for hazard in hazards])
-        eta = [hazard.eta(own, end) for hazard, own in zip(hazards, leaves, strict=True)]
+        eta = [hazard.eta(own, end) for hazard, own in zip(hazards, ratios, strict=True)]
         gained = baseline.incidence(np.column_stack(eta), np.append(times[first:stop], end))
         reached = np.minimum(so_far + np.maximum(1 - so_far.sum(axis=0), 0) * gained, 1)
         risks[:, :, first:stop], so_far = reached[:, :, :-1], reached[:, :, -1:]
     return risks
 
 
-def _terms(leaves: Floats, period: int, knots: Floats) -> Floats:
-    score = log_ratio(leaves)
-    ramps = [score.clip(*span) for span in pairwise([-np.inf, *knots, np.inf])]
-    departure = log_ratio(leaves, period) - score if leaves.shape[1] > 2 else 0 * score
-    return np.array([*ramps, departure]).T
+def _log(ratio: Floats) -> Floats:
+    return np.log((ratio + _FLOOR) / (1 + _FLOOR))
 
 
 def _fit_nonnegative(terms: Floats, sets: RiskSets) -> Floats:
     """Cox coefficients, less any that would turn the forest's order upside down."""
-    coefs, spread = np.zeros(terms.shape[1]), terms.var(axis=0)
+    coefs, spread = np.zeros(len(terms)), terms.var(axis=1)
+    centred = terms - terms.mean(axis=1, keepdims=True)
     kept = np.flatnonzero(spread > 1e-12)
     typical_weight = sets.event_weights.sum() / sets.event_counts.sum()
     while len(kept):
-        matrix = np.asfortranarray(terms[:, kept] - terms[:, kept].mean(axis=0))
+        matrix = centred[kept].T
         found = maximise(matrix, sets, _RIDGE * typical_weight * spread[kept]).coef
         if found.min() >= 0:
             coefs[kept] = found

@@ -144,13 +144,18 @@ def best_cut(
 ) -> tuple[float, int, bool]:
     """The best statistic, how many bins of `order` go left, and whether missing values do.
 
-    Cuts are tried at even intervals from `offset` (0 to 1), with missing values on either
-    side. The last one parts the missing from all the rest.
+    Of the cuts that leave enough rows, `max_splits` are tried, at even intervals from `offset`
+    (0 to 1) and with missing values on either side. One more parts the missing from the rest.
     """
     best, best_size, best_missing = -1.0, 0, False
     absent = sums[MISSING, RESIDUAL], sums[MISSING, EXPECTED], sums[MISSING, COUNT]
-    stride = max((n_bins - 1) / max_splits, 1.0)
-    due = offset * stride
+    too_early, n_cuts, count = 0, 0, 0.0
+    for k in range(n_bins - 1):
+        count += sums[order[k], COUNT]
+        too_early += count + absent[COUNT] < min_leaf
+        n_cuts += count + absent[COUNT] >= min_leaf and n_rows - count >= min_leaf
+    stride = max(n_cuts / max_splits, 1.0)
+    due = too_early + offset * stride
     residual = expected = count = 0.0
     for size in range(1, n_bins + 1):
         b = order[size - 1]

@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from riskset.core.arrays import Floats
 from riskset.core.jit import kernel
-from riskset.models.forest.bins import MISSING, Binned, Bins
-from riskset.models.forest.options import Map, threads
-from riskset.prepare.table import Table
+from riskset.models.forest.bins import MISSING, Binned
+from riskset.models.forest.options import Map
 
 Links: TypeAlias = NDArray[np.int32]
 """A split's position from 0, or `~k` for leaf k."""
@@ -19,7 +18,6 @@ BinSets: TypeAlias = NDArray[np.int64]
 """Bit b says whether bin b belongs."""
 Values: TypeAlias = NDArray[np.float32]
 
-_CHUNK_CELLS = 200_000_000  # Binned at once.
 _BLOCK_ROWS = 8_192  # Sent down a tree at once.
 
 
@@ -94,20 +92,6 @@ class Trees:
 
         list(run(fill, range(0, n_rows, _BLOCK_ROWS)))
         return totals
-
-
-def totals_of(
-    ensembles: Sequence[Trees], bins: Bins, table: Table, n_jobs: int | None
-) -> list[Floats]:
-    """`Trees.total` of each ensemble, binning the table a chunk of rows at a time."""
-    size = max(_CHUNK_CELLS // len(bins), 1)
-    chunks = []
-    with threads(n_jobs, len(table)) as run:
-        for start in range(0, max(len(table), 1), size):
-            rows = table if len(table) <= size else table.take(slice(start, start + size))
-            binned = bins.apply(rows, run)
-            chunks.append([trees.total(binned, run) for trees in ensembles])
-    return [np.concatenate(parts) for parts in zip(*chunks, strict=True)]
 
 
 @kernel
