@@ -23,7 +23,7 @@ TABLES = {
         2,2010-06-01,2099-12-31
         9,2010-01-01,2010-12-31
     """,
-    "DEATH": "person_id,death_date\n3,2012-01-01\n3,2011-01-01",
+    "DEATH": "person_id,death_date\n3,2012-01-01\n3,2011-01-01\n2,",
     "CONDITION_OCCURRENCE": """
         person_id,condition_concept_id,condition_start_date,condition_start_datetime,\
 condition_source_value,condition_source_concept_id
@@ -114,6 +114,7 @@ def test_oddities(records):
     assert quality == {
         "patients whose sex is not recorded as female or male": 1,
         "further deaths of one patient, where the first was used": 1,
+        "deaths without a date, left out": 1,
         "records with concept 0, known by their source value": 2,
         "records with a source value but no source concept": 3,
         "values given as a limit, such as <5, and read as that number": 1,

@@ -57,6 +57,7 @@ def read(store: Store, settings: RecordsSettings) -> Records:
             f"absent tables ({', '.join(absent)})": len(absent),
             "further deaths of one patient, where the first was used": count_rows(deaths)
             - count_rows(first_deaths),
+            **counts_of(deaths, {"deaths without a date, left out": deaths.death_date.isnull()}),
             **_odd_records(rows, periods),
             **_odd_periods(stated, people),
         }
