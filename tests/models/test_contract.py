@@ -21,6 +21,8 @@ MODELS = {
     "cox_strata": lambda: rs.Cox(strata="smoking", missing="indicator"),
     "cox_imputed": lambda: rs.ImputedCox(),
     "fine_gray": lambda: rs.FineGray(missing="indicator"),
+    "selected": lambda: rs.SelectedModel(rs.Cox(missing="indicator"), n_variables=[1, 4]),
+    "tuned": lambda: rs.TunedModel(rs.Cox(missing="indicator"), {"ridge": [0.0, 5.0]}),
     "coxnet": lambda: rs.CoxNet(cv=3),
     "forest": lambda: rs.SurvivalForest(n_estimators=60),
     "boost": lambda: rs.SurvivalBoost(),

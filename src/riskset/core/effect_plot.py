@@ -28,7 +28,7 @@ def draw_effect(ax: Axes, table: pl.DataFrame) -> None:
         ax.fill_between(
             x, known["lower"], known["upper"], color=PALETTE[0], alpha=0.15, linewidth=0
         )
-        ax.locator_params("x", nbins=4)
+        ax.locator_params("x", nbins=5, min_n_ticks=3)
         ticks = [tick for tick in ax.get_xticks() if x[0] <= tick <= x[-1]]
         labels, beside = [f"{tick:g}" for tick in ticks], x[-1] + 0.3 * np.ptp(x)
     else:

@@ -9,6 +9,7 @@ from riskset.evaluate.fitting import configured
 from riskset.evaluate.selection import SelectedModel
 from riskset.evaluate.tuning import TunedModel
 from riskset.models.age import AgeCurves
+from riskset.models.auto import AutoSurvival
 from riskset.models.boost import SurvivalBoost
 from riskset.models.cox import Cox, ImputedCox
 from riskset.models.coxnet import CoxNet
@@ -25,12 +26,6 @@ _EVENTS_PER_VARIABLE = 5
 
 def _cox() -> Cox:
     return Cox(missing="indicator", ridge=_RIDGE)
-
-
-def _auto() -> Any:
-    from riskset.models.auto import AutoSurvival
-
-    return AutoSurvival()
 
 
 def _binned(model: Any) -> SurvivalPipeline:
@@ -82,7 +77,7 @@ LINEUP = {
     "coxnet": Entry("Elastic-net Cox", CoxNet),
     "forest": Entry("Survival forest", SurvivalForest),
     "boost": Entry("Gradient-boosted trees", SurvivalBoost),
-    "auto": Entry("A blend of models, weighted by cross-validation", _auto),
+    "auto": Entry("A blend of models, weighted by cross-validation", AutoSurvival),
     "lstm": Entry("LSTM on visit sequences", SurvivalLSTM),
 }
 DEFAULT = ("age", "cox", "coxnet", "forest", "boost", "auto")

@@ -1,5 +1,6 @@
 """Numbers as the report words them. None is a value that is hidden or cannot be estimated."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -39,8 +40,8 @@ def p_phrase(value: float | None) -> str:
 
 
 def sentence(text: str) -> str:
-    """Start with a capital, unless the first word has its own, as eGFR does."""
-    return text[:1].upper() + text[1:] if text.split(" ")[0].islower() else text
+    """Start with a capital, unless the first word is a name such as eGFR or lab_1."""
+    return text[:1].upper() + text[1:] if re.match(r"[a-z-]+(?![\w-])", text) else text
 
 
 def interval(

@@ -7,16 +7,22 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from riskset.cohort import Cohort
+from riskset.association import corrected_association
+from riskset.cohort import Cohort, whole_days
 from riskset.core.errors import InputError
+from riskset.core.export import write_table
 from riskset.core.files import replacing
 from riskset.core.outcome import Outcome, outcome
 from riskset.core.progress import step
 from riskset.curves import cumulative_incidence
+from riskset.metrics import concordance
 from riskset.simulate.ehr import records
 from riskset.simulate.population import HAZARD_RATIOS
-from riskset.study.results import Results
+from riskset.study.results import Document, Results
+from riskset.study.review_sheet import WINDOWS
 from riskset.study.study import Study
+
+CHARTS = 400
 
 _TERMS = {
     "male": "sex[M]",
@@ -37,13 +43,48 @@ def run_demo(folder: Path, patients: int, seed: int) -> Results:
             draft.write_text(text, encoding="utf-8")
         simulated.write(folder / "records")
     study = Study.from_file(folder / "study.toml")
-    y = _true_outcome(study.cohort(), simulated.truth)
-    truth = {
-        "curves": cumulative_incidence(y).at(np.linspace(0, y["time"].max(), 61)),
+    truth = study.cohort().align(simulated.truth)
+    y = _true_outcome(study.cohort(), truth["heart_failure"])
+    with step("Simulating a chart review"):
+        write_table(_answered_sheet(study, truth["heart_failure"]), folder / "review.csv")
+    results = study.run()
+    return replace(results, truth=_what_to_find(study, results, y, truth["log_hazard"]))
+
+
+def _answered_sheet(study: Study, onset: pl.Series) -> pl.DataFrame:
+    """The charts that `riskset review` would draw, answered by a reviewer who is never wrong."""
+    sheet = study.review(CHARTS)
+    onsets = sheet["patient_id"].replace_strict(study.cohort().table["patient_id"], onset)
+
+    def answer(window: str) -> pl.Expr:
+        last_day = pl.col(window).str.split(" to ").list.last().str.to_date()
+        return pl.when(last_day >= onsets).then(pl.lit("yes")).otherwise(pl.lit("no"))
+
+    answers = {question: answer(window) for question, window in WINDOWS.items()}
+    return sheet.with_columns(**answers, notes=pl.lit("simulated"))
+
+
+def _what_to_find(study: Study, results: Results, y: Outcome, log_hazard: pl.Series) -> Document:
+    """The true hazard ratios, and each other analysis as the true onsets would give it."""
+    curve = cumulative_incidence(y).at(np.linspace(0, y["time"].max(), 61))
+    window, names = results["association"].window, study.settings.association.predictors  # type: ignore[union-attr]
+    by_horizon = (y["event"] == 1) & (y["time"] <= whole_days(window.horizon))
+    table = study.features().with_columns(study.data.group, case=by_horizon).filter(window.kept)
+    odds = corrected_association(
+        table, outcome="case", predictors=names, method="naive", interval="wald"
+    )
+    comparison = results["prediction"].comparison
+    tested = comparison.predictions()["row"]
+    return {
+        "curves": curve.select("time", "estimate"),
+        "incidence": curve.select("time", "estimate"),
         "exposure": {"lisinopril": HAZARD_RATIOS["lisinopril"]},
         "risk_factors": {_TERMS.get(name, name): ratio for name, ratio in HAZARD_RATIOS.items()},
+        "association": dict(odds.summary().select("term", "ratio").rows()),
+        "prediction": {
+            "concordance": concordance(comparison.held_out.y, log_hazard[tested], cause=1).estimate
+        },
     }
-    return replace(study.run(), truth=truth)
 
 
 def _check_folder(folder: Path, text: str) -> None:
@@ -58,9 +99,9 @@ def _check_folder(folder: Path, text: str) -> None:
         )
 
 
-def _true_outcome(cohort: Cohort, truth: pl.DataFrame) -> Outcome:
+def _true_outcome(cohort: Cohort, onset: pl.Series) -> Outcome:
     """The outcome as it would be if heart failure were coded on the day it began, and only then."""
-    onset, end = cohort.align(truth)["heart_failure"], pl.col("observation_end")
+    end = pl.col("observation_end")
     table = cohort.table.select(
         time=(pl.min_horizontal(onset, end) - pl.col("index_date")).dt.total_days(),
         event=pl.when(onset <= end).then(1).when(pl.col("death_date") <= end).then(2).otherwise(0),
