@@ -51,3 +51,5 @@ from .models.age import AgeCurves as AgeCurves
 from .models.cox import ImputedCox as ImputedCox
 from .models.cox import pool as pool
 from .models.pipeline import SurvivalPipeline as SurvivalPipeline
+from .curves.multistate import state_probabilities as state_probabilities
+from .models.multistate import MultiStateCox as MultiStateCox

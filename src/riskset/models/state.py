@@ -42,6 +42,7 @@ CLASSES = {
     "LSTMArchitecture": "riskset.models.lstm.architecture:Architecture",
     "LSTMEncoder": "riskset.models.lstm.inputs:Encoder",
     "LSTMVocabulary": "riskset.models.lstm.vocabulary:Vocabulary",
+    "MultiStateCox": "riskset.models.multistate:MultiStateCox",
     "NormalScore": "riskset.prepare.normal_scores:NormalScore",
     "NormalScores": "riskset.prepare.normal_scores:NormalScores",
     "Schema": "riskset.prepare.table:Schema",

@@ -19,6 +19,7 @@ SECTIONS = {
     "incidence": "Incidence corrected by chart review",
     "exposure": "Exposure groups",
     "risk_factors": "Risk factors",
+    "progression": "Progression through stages",
     "association": "Corrected associations",
     "prediction": "Risk prediction",
 }

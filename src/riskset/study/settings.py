@@ -11,6 +11,7 @@ from riskset.study.disclosure import Disclosure
 from riskset.study.exposure import ExposureSettings
 from riskset.study.incidence import IncidenceSettings
 from riskset.study.prediction.from_study import PredictionSettings
+from riskset.study.progression import ProgressionSettings
 from riskset.study.risk_factors import RiskFactorSettings
 
 
@@ -33,6 +34,7 @@ class StudyFile(Section):
     sequences: SequenceRules = SequenceRules()
     risk_factors: RiskFactorSettings = RiskFactorSettings()
     exposure: ExposureSettings | None = None
+    progression: ProgressionSettings | None = None
     incidence: IncidenceSettings | None = None
     association: AssociationSettings | None = None
     prediction: PredictionSettings | None = None

@@ -9,6 +9,7 @@ import polars as pl
 
 from riskset.cohort import Cohort, assign_exposure, build_cohort, build_features, find_codes
 from riskset.cohort.sequences import build_sequences
+from riskset.cohort.stages import build_transitions
 from riskset.core.errors import InputError
 from riskset.core.progress import step
 from riskset.core.sequences import VisitSequences
@@ -21,6 +22,7 @@ from riskset.study.exposure import compare_groups
 from riskset.study.file import check_study, read_study_file
 from riskset.study.incidence import correct_incidence
 from riskset.study.prediction.from_study import compare_models
+from riskset.study.progression import follow_stages
 from riskset.study.results import Part, Results, StoredModel
 from riskset.study.review import draw_sheet
 from riskset.study.review_sheet import write_sheet
@@ -75,6 +77,12 @@ class Study:
         """
         return build_sequences(self.records, self.cohort(), self.settings.sequences, through)
 
+    def transitions(self) -> pl.DataFrame:
+        """`patient_id, from, to, entry, time`: each stay in a stage of `[progression]`."""
+        if self.settings.progression is None:
+            raise InputError("The study has no stages. Name them under [progression.stages].")
+        return build_transitions(self.records, self.cohort(), self.settings.progression)
+
     @cached_property
     def data(self) -> StudyData:
         """What the steps work on."""
@@ -123,6 +131,8 @@ class Study:
         if settings.exposure:
             parts["exposure"] = compare_groups(data, settings.exposure)
         parts["risk_factors"] = find_risk_factors(data, settings.risk_factors)
+        if settings.progression:
+            parts["progression"] = follow_stages(data, settings.progression)
         if settings.association:
             adjust = settings.exposure.adjust if settings.exposure else None
             sheet = settings.incidence.reviews if settings.incidence else None
