@@ -4,7 +4,6 @@ import pytest
 
 import riskset as rs
 from riskset.core.risksets import RiskSets
-from riskset.models.coxnet import tuning
 from riskset.prepare.folds import assign_folds
 from tests.models.coxnet_cases import cohort
 
@@ -130,9 +129,8 @@ def test_resampling_gives_the_spread_of_each_coefficient():
     assert selected[3] < 0.3
 
 
-def test_threads_change_nothing(monkeypatch):
-    monkeypatch.setattr(tuning, "_THREADS_FROM", 0)
-    X, y = cohort(rows=300, numbers=30)
+def test_threads_change_nothing():
+    X, y = cohort(rows=2500, numbers=10, flags=50)
     one, many = (rs.CoxNet(n_jobs=jobs, n_resamples=4).fit(X, y) for jobs in (1, 3))
     assert one.cv_results_.equals(many.cv_results_)
     assert one.summary().equals(many.summary())

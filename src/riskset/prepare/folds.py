@@ -39,6 +39,11 @@ def assign_folds(
     return fold[patient]
 
 
+def count_cases(y: Outcome, cause: int, patient: Ints, weights: Floats) -> int:
+    """The patients with an event of `cause`: the most folds that there can be."""
+    return len(np.unique(patient[(y["event"] == cause) & (weights > 0)]))
+
+
 def patient_numbers(groups: Vector | None, n_rows: int) -> Ints:
     """Each row's patient as a number from 0. Without `groups`, each row is a patient."""
     return np.arange(n_rows) if groups is None else as_groups(groups, "groups", n_rows)[0]

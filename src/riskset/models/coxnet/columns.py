@@ -77,6 +77,10 @@ class Columns:
             _fill(self.runs, which, means, scale, start, cursors, block)
             yield slice(start, start + _CHUNK_ROWS), block
 
+    def means(self, weights: Floats) -> Floats:
+        """Weighted means, of the columns as they came."""
+        return self.dots(np.arange(len(self.shifts)), weights / weights.sum()) + self.shifts
+
     def deviations(self, weights: Floats) -> Floats:
         """Weighted standard deviations, dividing by the total weight; 0 for a constant column."""
         shares, valued = weights / weights.sum(), np.flatnonzero(~self.is_flag)

@@ -15,7 +15,8 @@ from riskset.models.base import TabularModel
 from riskset.models.baseline import Baseline
 from riskset.models.coxnet import path, tuning
 from riskset.models.coxnet.solver import Problem, Solver
-from riskset.prepare.folds import assign_folds, patient_numbers
+from riskset.models.forest.options import Map, threads
+from riskset.prepare.folds import assign_folds, count_cases, patient_numbers
 from riskset.prepare.table import Predictors
 
 
@@ -112,6 +113,15 @@ class CoxNet(TabularModel):
         groups: Vector | None = None,
     ) -> Self:
         """Fit. Rows with the same value of `groups` are one patient, in folds and resamples."""
+        if self._fit(X, y, sample_weight, groups):
+            warn(
+                f"A penalty of {self.penalty_:.3g} removes every penalised coefficient, so those "
+                "variables do not affect the predictions."
+            )
+        return self
+
+    def _fit(self, X: Predictors, y: Outcome, sample_weight: Vector, groups: Vector) -> bool:
+        """Fit, and say whether every penalised coefficient was removed."""
         self._check_options()
         table, y, weights = self._learn_inputs(X, y, sample_weight)
         patient = patient_numbers(groups, len(y))
@@ -131,20 +141,16 @@ class CoxNet(TabularModel):
             tol=self.tol,
         )
         problems = [replace(problem, cause=cause) for cause in self.causes_]
-        with tuning.threads(problem, self.n_jobs) as run:
+        with threads(self.n_jobs, len(y)) as run:
             fits = [self._fit_cause(each, folds[each.cause], run) for each in problems]
             main = fits[self.causes_.index(self.cause_)]
             self.spread_ = self._spread(problem, main, patient, run)
         self.coefs_ = np.column_stack([fit.coefs for fit in fits])
+        self.centres_ = problem.columns.means(weights) @ self.coefs_
         self.baseline_ = Baseline.merge(list(map(_hazard, problems, self.coefs_.T)))
         self.l1_ratio_, self.penalty_ = main.l1_ratio, main.penalty
         self.cv_results_, self._held_out = _results(main.validations), main.held_out
-        if problem.penalized.any() and not main.coefs[problem.penalized].any():
-            warn(
-                f"A penalty of {main.penalty:.3g} removes every penalised coefficient, so those "
-                "variables do not affect the predictions."
-            )
-        return self
+        return bool(problem.penalized.any() and not main.coefs[problem.penalized].any())
 
     @property
     def coef_(self) -> Floats:
@@ -166,7 +172,7 @@ class CoxNet(TabularModel):
         return table if self.spread_ is None else table.hstack(self.spread_)
 
     def held_out_scores(self) -> Floats:
-        """Each training row's log hazard from the fold that left it out, centred on about 0."""
+        """`predict` for each training row, from the fold that left it out."""
         check_is_fitted(self)
         if (scores := getattr(self, "_held_out", None)) is None:
             raise InputError(
@@ -176,12 +182,15 @@ class CoxNet(TabularModel):
         return scores
 
     def predict(self, X: Predictors) -> Floats:
-        """The log hazard of the cause of interest, against a patient whose terms are all 0."""
-        table = self._read(X)
-        return self.design_.product(table, self.coef_)
+        """The log hazard of the cause of interest, less its mean in training."""
+        return self._etas(X)[:, self.causes_.index(self.cause_)]
 
     def _incidence(self, X: Predictors, times: Floats) -> Floats:
-        return self.baseline_.incidence(self.design_.product(self._read(X), self.coefs_), times)
+        return self.baseline_.incidence(self._etas(X), times)
+
+    def _etas(self, X: Predictors) -> Floats:
+        table = self._read(X)
+        return self.design_.product(table, self.coefs_) - self.centres_
 
     @property
     def _has_choice(self) -> bool:
@@ -202,15 +211,14 @@ class CoxNet(TabularModel):
             return None
         n_folds = self.cv
         if cause != self.cause_:
-            cases = len(np.unique(patient[(y["event"] == cause) & (weights > 0)]))
-            if cases < 2:
+            if (cases := count_cases(y, cause, patient, weights)) < 2:
                 return None
             n_folds = min(n_folds, cases)
         return assign_folds(
             y, n_folds, cause=cause, groups=patient, weights=weights, random_state=self.random_state
         )
 
-    def _fit_cause(self, problem: Problem, fold: Ints | None, run: tuning.Map) -> _Fit:
+    def _fit_cause(self, problem: Problem, fold: Ints | None, run: Map) -> _Fit:
         ratios = path.as_l1_ratios(self.l1_ratio)
         solvers = {ratio: Solver(problem, ratio) for ratio in ratios}
         path.warn_if_unbounded(solvers[ratios[0]], self.design_)
@@ -234,9 +242,7 @@ class CoxNet(TabularModel):
         coefs = path.follow(solvers[ratio], penalty)[0]
         return _Fit(ratio, float(penalty[0]), coefs, validations, held_out)
 
-    def _spread(
-        self, problem: Problem, fit: _Fit, patient: Ints, run: tuning.Map
-    ) -> pl.DataFrame | None:
+    def _spread(self, problem: Problem, fit: _Fit, patient: Ints, run: Map) -> pl.DataFrame | None:
         if not self.n_resamples:
             return None
         seeds = np.random.default_rng(self.random_state).spawn(self.n_resamples)
@@ -246,10 +252,11 @@ class CoxNet(TabularModel):
 
 
 def _hazard(problem: Problem, coefs: Floats) -> tuple[Floats, Floats]:
-    """The event times and the log of the baseline hazard's jumps, where every term is 0."""
+    """The event times and the log of the baseline hazard's jumps, at the training means."""
     risk_sets = problem.risk_sets()
-    fit = risk_sets.evaluate(problem.columns.product(np.arange(len(coefs)), coefs))
-    return risk_sets.times, fit.log_hazard - problem.columns.shifts @ coefs
+    eta = problem.columns.product(np.arange(len(coefs)), coefs)
+    fit = risk_sets.evaluate(eta - np.average(eta, weights=problem.weights))
+    return risk_sets.times, fit.log_hazard
 
 
 def _results(validations: list[tuning.Validation]) -> pl.DataFrame | None:

@@ -1,27 +1,21 @@
 """Choosing the penalty by cross-validation, and the coefficients' spread by resampling."""
 
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias
 
 import numpy as np
-from joblib import effective_n_jobs
 
 from riskset.core.arrays import Floats, Ints
 from riskset.core.errors import InputError
 from riskset.core.progress import step
 from riskset.models.coxnet.solver import Diverged, Problem, Solver
-
-Map: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+from riskset.models.forest.options import Map
 
 _PER_DECADE = 12
 _PATIENCE = 4
 _CLEARLY = 2.0  # Log likelihood, and also standard errors.
 _FOLD_TOL = 1e-3  # Within a twentieth of a standard error: plenty for choosing a penalty.
-_THREADS_FROM = 500_000  # Matrix entries. On fewer, threads only wait for each other.
 
 
 @dataclass(frozen=True)
@@ -53,18 +47,6 @@ class Validation:
     def se(self) -> Floats:
         gaps = self.losses / self.events - self.loss[:, None]
         return np.sqrt(np.average(gaps**2, 1, self.events) / (len(self.events) - 1))
-
-
-@contextmanager
-def threads(problem: Problem, n_jobs: int | None) -> Iterator[Map]:
-    """A `map` that uses `n_jobs` threads if the problem is large enough to gain."""
-    if not (n_jobs is None or (isinstance(n_jobs, int | np.integer) and n_jobs)):
-        raise InputError(f"n_jobs must be a number of threads, or -1 for all, not {n_jobs!r}.")
-    if problem.columns.n_entries < _THREADS_FROM:
-        yield map
-    else:
-        with ThreadPoolExecutor(effective_n_jobs(n_jobs)) as pool:
-            yield pool.map
 
 
 def candidate_penalties(solver: Solver, l1_ratio: float) -> Floats:
@@ -138,7 +120,12 @@ def _settled(losses: Floats) -> bool:
 
 
 def resample(
-    problem: Problem, l1_ratio: float, penalty: float, patient: Ints, seeds: Iterable[Any], run: Map
+    problem: Problem,
+    l1_ratio: float,
+    penalty: float,
+    patient: Ints,
+    seeds: Iterable[np.random.Generator],
+    run: Map,
 ) -> Floats:
     """Resamples x columns: refits at one penalty, on patients drawn with replacement."""
     n_patients = patient.max() + 1
