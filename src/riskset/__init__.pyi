@@ -53,3 +53,4 @@ from .models.cox import pool as pool
 from .models.pipeline import SurvivalPipeline as SurvivalPipeline
 from .curves.multistate import state_probabilities as state_probabilities
 from .models.multistate import MultiStateCox as MultiStateCox
+from .core.progress import show_progress as show_progress

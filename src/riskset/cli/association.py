@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from riskset.cli.terminal import FolderOption, names, publish
+from riskset.cli.options import FolderOption, names
+from riskset.cli.terminal import publish
 from riskset.core.errors import InputError
 
 _BY_GROUP = " With --by, it may be repeated as GROUP:PRIOR."

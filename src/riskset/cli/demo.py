@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from riskset.cli.terminal import FolderOption, publish
+from riskset.cli.options import FolderOption
+from riskset.cli.terminal import publish
 
 
 def demo(
@@ -15,6 +16,7 @@ def demo(
     seed: Annotated[int, typer.Option(min=0, help="Another seed gives other patients.")] = 0,
 ) -> str:
     """Run a study on simulated records, beside their known truth."""
-    from riskset.study.demo import run_demo
+    from riskset.study.demo import Scorecard, run_demo
 
-    return publish(run_demo(out, patients, seed), out)
+    results = run_demo(out, patients, seed)
+    return publish(results, out, Scorecard(results))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from riskset.cli.terminal import StudyArgument
+from riskset.cli.options import StudyArgument
 
 
 def review(

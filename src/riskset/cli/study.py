@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from riskset.cli.terminal import FolderOption, StudyArgument, publish
+from riskset.cli.options import FolderOption, StudyArgument
+from riskset.cli.terminal import publish
 
 
 def codes(

@@ -4,7 +4,7 @@ import functools
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -15,11 +15,6 @@ if TYPE_CHECKING:
     from riskset.study import Results
 
 BAD_INPUT = 2
-
-StudyArgument = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")]
-FolderOption = Annotated[
-    Path, typer.Option("--out", metavar="DIR", help="The folder for the report and results.")
-]
 
 
 def command(work: Callable[..., str]) -> Callable[..., None]:
@@ -42,12 +37,8 @@ def command(work: Callable[..., str]) -> Callable[..., None]:
     return run
 
 
-def publish(results: "Results", out: Path) -> str:
+def publish(results: "Results", out: Path, summary: object = None) -> str:
     """Write the results, and say what they are and where."""
     results.write(out)
-    return f"\n{results}\n\nOpen {out / 'report.html'}. Its numbers are in {out / 'results.json'}."
-
-
-def names(text: str | None) -> list[str]:
-    """The items of a comma-separated option."""
-    return [item.strip() for item in (text or "").split(",") if item.strip()]
+    where = f"Open {out / 'report.html'}. Its numbers are in {out / 'results.json'}."
+    return f"\n{summary or results}\n\n{where}"

@@ -1,6 +1,6 @@
 """A whole study on simulated records, with the truth beside each estimate."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib import resources
 from pathlib import Path
 
@@ -9,11 +9,13 @@ import polars as pl
 
 from riskset.association import corrected_association
 from riskset.cohort import Cohort, whole_days
+from riskset.core.display import Printable
 from riskset.core.errors import InputError
 from riskset.core.export import write_table
 from riskset.core.files import replacing
 from riskset.core.outcome import Outcome, outcome
 from riskset.core.progress import step
+from riskset.core.settings import DAYS_PER_YEAR
 from riskset.curves import cumulative_incidence
 from riskset.metrics import concordance
 from riskset.simulate.ehr import records
@@ -85,6 +87,54 @@ def _what_to_find(study: Study, results: Results, y: Outcome, log_hazard: pl.Ser
             "concordance": concordance(comparison.held_out.y, log_hazard[tested], cause=1).estimate
         },
     }
+
+
+@dataclass(frozen=True, repr=False)
+class Scorecard(Printable):
+    """One estimate from each analysis of the demo, beside its truth."""
+
+    results: Results
+
+    def _display(self) -> tuple[str, pl.DataFrame | None]:
+        results, truth = self.results, self.results.truth
+        curve, odds = results["incidence"].curve.table, results["association"].ratios()
+        day = float(np.median(curve["time"]))
+        best = results["prediction"].comparison.table.row(0, named=True)
+        diabetes = dict(odds.filter(term="diabetes").select("method", "ratio").rows())
+        rows = [
+            (
+                f"Risk of heart failure by {day / DAYS_PER_YEAR:.1f} years",
+                results["curves"].curve().at(day)["estimate"].item(),
+                np.interp(day, curve["time"], curve["estimate"]),
+                np.interp(day, *truth["incidence"]),
+                "chart review",
+            ),
+            (
+                "Hazard ratio of lisinopril",
+                *(results["exposure"].ratios(fit)["ratio"].item() for fit in ("crude", "adjusted")),
+                truth["exposure"]["lisinopril"],
+                "adjustment",
+            ),
+            (
+                "Odds ratio of diabetes",
+                diabetes["naive"],
+                diabetes["pie"],
+                truth["association"]["diabetes"],
+                "chart review",
+            ),
+            (
+                "Held-out concordance",
+                results["prediction"].comparison.table.filter(model="age")["concordance"].item(),
+                best["concordance"],
+                truth["prediction"]["concordance"],
+                f"{best['model']}, against age alone",
+            ),
+        ]
+        table = pl.DataFrame(rows, ["measure", "naive", "riskset", "truth", "by"], orient="row")
+        heading = (
+            f"{results['cohort']}\n\nEstimates beside the truth; the chart review is simulated too"
+        )
+        return heading, table.with_columns(pl.selectors.float().round(3))
 
 
 def _check_folder(folder: Path, text: str) -> None:

@@ -89,6 +89,7 @@ class Results(Mapping[str, Any]):
                 "title": self.title,
                 **parts,
                 "model_files": [f"models/{name}.riskset" for name in self.models],
+                "simulated": bool(self.truth),
                 "seed": self.seed,
                 "min_count": self.min_count,
                 "versions": {**versions, "python": platform.python_version()},
