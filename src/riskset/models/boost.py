@@ -26,6 +26,8 @@ _MIN_FOLDS, _MAX_FOLDS = 5, 10
 _HELD_OUT_CASES = 600  # Enough to tell when to stop.
 _PATIENCE = 4.0  # Rounds without gain, times the learning rate.
 _MAX_LEAF_VALUE = 2.0  # In log hazard, before the learning rate.
+# LightGBM's threads meet many times a tree, which on a busy machine costs more than they save.
+_MIN_THREADED_CELLS = 50_000_000
 _QUANTUM = 2.0**-26  # Multiples of this add up exactly, so in any order and on any thread.
 
 
@@ -94,7 +96,7 @@ class SurvivalBoost(TreeModel):
         if self.cv not in (None, 0):
             as_count("cv", self.cv)
         binned, unordered, y, weights, patient = self._learn_bins(X, y, sample_weight, groups)
-        settings = self._settings(len(y))
+        settings = self._settings(binned.size)
         data = _dataset(binned, unordered, settings)
         ensembles, hazards = [], []
         with step("Boosting", len(self.causes_)) as advance:
@@ -120,7 +122,7 @@ class SurvivalBoost(TreeModel):
     def _incidence(self, X: Predictors, times: Floats) -> Floats:
         return self.baseline_.incidence(np.hstack(self._leaves(X)), times)
 
-    def _settings(self, n_rows: int) -> dict[str, Any]:
+    def _settings(self, n_cells: int) -> dict[str, Any]:
         if (depth := as_count("max_depth", self.max_depth)) > MAX_DEPTH:
             raise InputError(f"max_depth can be at most {MAX_DEPTH}, not {depth}.")
         if not isinstance(self.penalty, int | float | np.number) or not 0 <= self.penalty < np.inf:
@@ -141,7 +143,7 @@ class SurvivalBoost(TreeModel):
             "enable_bundle": False,
             "force_row_wise": True,
             "deterministic": True,
-            "num_threads": count_threads(self.n_jobs, n_rows),
+            "num_threads": count_threads(self.n_jobs, n_cells >= _MIN_THREADED_CELLS),
             "seed": int(np.random.default_rng(self.random_state).integers(2**30)),
             "verbosity": -1,
         }

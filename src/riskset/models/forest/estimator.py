@@ -21,9 +21,9 @@ from riskset.models.forest.options import as_count, as_portion, threads
 from riskset.prepare.table import Predictors
 
 _MAX_DRAWS = 200_000
-# A default leaf expects a few events, unless that would make the trees too coarse or too large.
-_MIN_LEAF, _EVENTS_PER_LEAF = 5, 8
-_MIN_LEAF_SHARE, _MAX_LEAF_SHARE = 1 / 2_000, 1 / 30
+# A default leaf expects a few events, but stays small enough to single out a rare risk factor.
+_EVENTS_PER_LEAF = 8
+_MIN_LEAF, _MAX_LEAF, _MAX_LEAF_SHARE = 5, 50, 1 / 30
 
 
 class SurvivalForest(TreeModel):
@@ -37,8 +37,8 @@ class SurvivalForest(TreeModel):
     n_estimators
         The number of trees.
     min_samples_leaf
-        The fewest distinct rows in a leaf. By default it grows with the table, and with the
-        rarity of events.
+        The fewest distinct rows in a leaf. By default enough to expect eight events, but from 5
+        to 50, and fewer on a small table.
     max_features
         The columns tried at each node: a count, a share, or "sqrt". By default a quarter of
         them, but from one to three times the square root.
@@ -104,7 +104,7 @@ class SurvivalForest(TreeModel):
         ):
             for cause in self.causes_:
                 sets = RiskSets(y, cause, weights)
-                grid, limits = Grid.lay(sets), self._limits(sample, sets, n_draws)
+                grid, limits = Grid.lay(sets), self._limits(sample, sets)
                 trees, leaves = grow_forest(
                     sample, grid, limits, n_draws, rng.spawn(n_trees), run, advance
                 )
@@ -125,19 +125,16 @@ class SurvivalForest(TreeModel):
     def _incidence(self, X: Predictors, times: Floats) -> Floats:
         return incidence(self.hazards_, self._leaves(X), times)
 
-    def _limits(self, sample: Sample, sets: RiskSets, n_draws: int) -> Limits:
+    def _limits(self, sample: Sample, sets: RiskSets) -> Limits:
         n_rows, n_columns = int(np.count_nonzero(sample.weights)), max(len(sample.usable), 1)
-        leaf = max(
-            _MIN_LEAF,
-            min(_EVENTS_PER_LEAF / sets.event_counts.sum(), _MAX_LEAF_SHARE) * n_rows,
-            _MIN_LEAF_SHARE * n_rows * n_draws / sample.n_patients,
-        )
+        share = min(_EVENTS_PER_LEAF / sets.event_counts.sum(), _MAX_LEAF_SHARE)
+        leaf = min(max(round(share * n_rows), _MIN_LEAF), _MAX_LEAF)
         root = math.ceil(math.sqrt(n_columns))
         features = root if self.max_features == "sqrt" else self.max_features
         # Among hundreds of useless flags, the usual square root seldom holds a useful column.
         enough = max(root, min(n_columns // 4, 3 * root))
         return Limits(
-            min_leaf=min(as_count("min_samples_leaf", self.min_samples_leaf, round(leaf)), n_rows),
+            min_leaf=min(as_count("min_samples_leaf", self.min_samples_leaf, leaf), n_rows),
             max_depth=min(as_count("max_depth", self.max_depth, n_rows), n_rows),
             max_features=as_portion("max_features", features, n_columns, enough),
             max_splits=min(as_count("max_splits", self.max_splits, MISSING), MISSING),

@@ -1,4 +1,4 @@
-"""Checks on the arguments of tree models."""
+"""The arguments of tree models: counts, shares and threads."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -38,17 +38,17 @@ def as_portion(name: str, value: object, total: int, default: int) -> int:
     return min(as_count(name, value, default), total)
 
 
-def count_threads(n_jobs: int | None, n_rows: int) -> int:
-    """The threads worth using on this many rows."""
+def count_threads(n_jobs: int | None, large: bool) -> int:
+    """The threads asked for; one if the job is not `large` enough to gain from more."""
     if not (n_jobs is None or (isinstance(n_jobs, int | np.integer) and n_jobs)):
         raise InputError(f"n_jobs must be a number of threads, or -1 for all, not {n_jobs!r}.")
-    return effective_n_jobs(n_jobs) if n_rows >= _MIN_THREADED_ROWS else 1
+    return effective_n_jobs(n_jobs) if large else 1
 
 
 @contextmanager
 def threads(n_jobs: int | None, n_rows: int) -> Iterator[Map]:
     """A `map` over threads, whose results keep their order."""
-    if (count := count_threads(n_jobs, n_rows)) == 1:
+    if (count := count_threads(n_jobs, n_rows >= _MIN_THREADED_ROWS)) == 1:
         yield map
         return
     pool = ThreadPoolExecutor(count)
