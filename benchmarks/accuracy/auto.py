@@ -118,7 +118,9 @@ def peers():
         "boosting": ensemble.GradientBoostingSurvivalAnalysis(random_state=0),
         "componentwise": ensemble.ComponentwiseGradientBoostingSurvivalAnalysis(random_state=0),
         "svm": svm.FastSurvivalSVM(random_state=0),
-        "kernel_svm": svm.FastKernelSurvivalSVM(kernel="rbf", alpha=0.01, random_state=0),
+        "kernel_svm": svm.FastKernelSurvivalSVM(
+            kernel="rbf", alpha=0.01, max_iter=3, random_state=0
+        ),
         "tree": tree.SurvivalTree(min_samples_leaf=20, low_memory=True, random_state=0),
         "xgboost": EarlyStoppedXgboost(),
     }
@@ -158,7 +160,7 @@ def compare(folder, name):
         options = ["peers", "--folder", folder, "--tables", name]
         subprocess.run([python, "-m", __spec__.name, *options], check=True)
     X, y = read(folder, name)
-    model = rs.AutoSurvival(unknown="missing")
+    model = rs.AutoSurvival(unknown="missing", n_jobs=1)
     ours = [
         model.fit(X.filter(train), y[train]).predict(X.filter(test)) for train, test in splits(y)
     ]
@@ -172,7 +174,7 @@ def wide(seed, scale):
         for part in inputs.split(inputs.wide(seed, scale))
     )
     start = time.process_time()
-    model = rs.AutoSurvival().fit(X, y)
+    model = rs.AutoSurvival(n_jobs=1).fit(X, y)
     print(f"Fitted in {time.process_time() - start:.0f} CPU seconds.", model.summary(), sep="\n")
     print(rs.concordance(new_y, model.predict(new_X)))
     print(rs.calibration(new_y, model.predict_risk(new_X, 1826)[:, 0], 1826))

@@ -163,3 +163,16 @@ def test_held_out_scores_come_from_the_other_folds():
     np.testing.assert_allclose(model.held_out_scores()[held], scores, atol=0.02)
     with pytest.raises(rs.InputError, match="come from cross-validation"):
         rs.CoxNet(penalty=0.01).fit(X, y).held_out_scores()
+
+
+@pytest.mark.parametrize("wild", [1e9, -1e9])
+def test_one_wild_value_does_not_empty_the_model(wild):
+    X, y = cohort(rows=400)
+    X[7, 1] = wild
+    assert rs.CoxNet().fit(X, y).coef_[0] > 0.5
+
+
+def test_a_table_that_gives_no_terms():
+    _, y = cohort()
+    X = {"site": ["north"] * len(y)}
+    assert np.ptp(rs.CoxNet().fit(X, y).predict_risk(X, 5)) == 0

@@ -22,7 +22,7 @@ def test_a_skewed_variable_becomes_normal():
     z = np.random.default_rng(0).normal(size=5000)
     terms, squares = transformed({"x": np.exp(2 * z)})
     assert np.abs(terms["x"].to_numpy() - z).mean() < 0.03
-    np.testing.assert_allclose(squares["x²"], terms["x"] ** 2)
+    np.testing.assert_allclose(squares["x[squared]"], terms["x"] ** 2)
 
 
 def test_flags_and_levels_stay_flags():

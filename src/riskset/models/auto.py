@@ -224,7 +224,7 @@ def _regress(
 
     def loss(coefs: Floats) -> tuple[float, Floats]:
         fit, pull = risk_sets.evaluate(offset + scores @ coefs), (coefs - prior) / _PRIOR_SD**2
-        return pull @ (coefs - prior) / 2 - fit.loglik, pull - fit.gradient @ scores
+        return float(pull @ (coefs - prior)) / 2 - fit.loglik, pull - fit.gradient @ scores
 
     start = np.full(scores.shape[1], prior)
     bounds = [(0, most)] * len(start)

@@ -98,7 +98,7 @@ class NormalScores:
             if score is not None:
                 gap = np.isnan(table.column(term.variable))
                 square = np.where(gap, score.mean_square, column**2)
-                squares.append(pl.Series(f"{term.name}²", square))
+                squares.append(pl.Series(f"{term.name}[squared]", square))
                 intercept, *slopes = self.fillers[k]
                 column[gap] = sum(
                     (b * f[gap] for b, f in zip(slopes, factors, strict=True)), intercept

@@ -200,8 +200,10 @@ class CoxNet(TabularModel):
         check_choice("rule", self.rule, ("min", "1se"))
         if self.penalty is not None:
             path.as_penalties(self.penalty)
-        if self.rule != "min" and not self._has_choice:
-            raise InputError("rule chooses among penalties, but only one is given. Leave it out.")
+        if (self.rule, self.cv) != ("min", 10) and not self._has_choice:
+            raise InputError(
+                "cv and rule choose among penalties, but only one is given. Leave them out."
+            )
         if not isinstance(self.n_resamples, int | np.integer) or self.n_resamples < 0:
             raise InputError(f"n_resamples must be 0 or a count, not {self.n_resamples!r}.")
 

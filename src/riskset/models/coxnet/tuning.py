@@ -15,6 +15,7 @@ from riskset.models.forest.options import Map
 _PER_DECADE = 12
 _PATIENCE = 4
 _CLEARLY = 2.0  # Log likelihood, and also standard errors.
+_BEYOND_TRAINING = 2.0  # In log hazard.
 _FOLD_TOL = 1e-3  # Within a twentieth of a standard error: plenty for choosing a penalty.
 
 
@@ -70,8 +71,8 @@ def cross_validate(
 
     def held_out(penalty: float, solver: Solver) -> tuple[Floats, float]:
         coefs = solver.solve(penalty)
-        eta = problem.columns.product(np.arange(len(coefs)), coefs)
-        with np.errstate(all="ignore"):  # A held-out outlier can make the loss infinite.
+        eta = _fold_predictor(problem, coefs, solver.risk_sets.weights)
+        with np.errstate(all="ignore"):  # Far down the path, the loss can be infinite.
             loss = solver.risk_sets.evaluate(eta).loglik - everyone.evaluate(eta).loglik
         return coefs, loss
 
@@ -101,12 +102,19 @@ def cross_validate(
 
 
 def held_out_scores(problem: Problem, coefs: Floats, fold: Ints) -> Floats:
-    """Each row's linear predictor under its fold's `coefs`, against that fit's average row."""
+    """Each row's linear predictor under its fold's `coefs`."""
     scores = np.empty(len(fold))
     for k, own in enumerate(coefs):
-        eta = problem.columns.product(np.arange(len(own)), own)
-        scores[fold == k] = eta[fold == k] - np.average(eta, weights=problem.weights * (fold != k))
+        scores[fold == k] = _fold_predictor(problem, own, problem.weights * (fold != k))[fold == k]
     return scores
+
+
+def _fold_predictor(problem: Problem, coefs: Floats, training: Floats) -> Floats:
+    """Centred on the `training` weights. One wild held-out value must not decide the penalty."""
+    eta = problem.columns.product(np.arange(len(coefs)), coefs)
+    eta -= np.average(eta, weights=training)
+    seen = eta[training > 0]
+    return eta.clip(seen.min() - _BEYOND_TRAINING, seen.max() + _BEYOND_TRAINING)
 
 
 def _settled(losses: Floats) -> bool:
