@@ -17,7 +17,7 @@ from riskset.models.forest.bins import MISSING, Binned
 from riskset.models.forest.ensemble import TreeModel
 from riskset.models.forest.options import as_count, as_share, count_threads
 from riskset.models.forest.trees import Trees
-from riskset.prepare.folds import assign_folds
+from riskset.prepare.folds import assign_folds, count_cases
 from riskset.prepare.table import Predictors
 
 MAX_DEPTH = 12
@@ -25,6 +25,7 @@ MAX_DEPTH = 12
 _MIN_FOLDS, _MAX_FOLDS = 5, 10
 _HELD_OUT_CASES = 600  # Enough to tell when to stop.
 _PATIENCE = 4.0  # Rounds without gain, times the learning rate.
+_MIN_GAIN = 0.01  # In held-out log likelihood.
 _MAX_LEAF_VALUE = 2.0  # In log hazard, before the learning rate.
 # LightGBM's threads meet many times a tree, which on a busy machine costs more than they save.
 _MIN_THREADED_CELLS = 50_000_000
@@ -63,7 +64,7 @@ class SurvivalBoost(TreeModel):
     def __init__(
         self,
         n_estimators: int = 2_000,
-        learning_rate: float = 0.2,
+        learning_rate: float = 0.25,
         max_depth: int = 3,
         *,
         max_features: float = 0.5,
@@ -104,7 +105,7 @@ class SurvivalBoost(TreeModel):
                 folds = self._folds(y, cause, patient, weights)
                 runs = [_Run(data, settings, y, cause, weights, fold) for fold in folds]
                 n_rounds = self._boost(runs)
-                trees, eta = _average(runs, n_rounds, binned, weights)
+                trees, eta = _average(runs, weights)
                 sets = RiskSets(y, cause, weights)
                 ensembles.append(trees)
                 hazards.append((sets.times, sets.evaluate(eta).log_hazard))
@@ -152,7 +153,7 @@ class SurvivalBoost(TreeModel):
         """The rows that each model leaves out. A competing cause with one event gets no model."""
         if self.cv == 0:
             return [np.zeros(len(y), bool)]
-        cases = len(np.unique(patient[(y["event"] == cause) & (weights > 0)]))
+        cases = count_cases(y, cause, patient, weights)
         usual = min(max(cases // _HELD_OUT_CASES, _MIN_FOLDS), _MAX_FOLDS)
         n_folds = min(usual, max(cases, 2)) if self.cv is None else self.cv
         if cause != self.cause_ and (n_folds := min(n_folds, cases)) == 1:
@@ -164,13 +165,15 @@ class SurvivalBoost(TreeModel):
         return [fold == k for k in range(min(needed, n_folds))]
 
     def _boost(self, runs: list["_Run"]) -> int:
-        """Advance all runs together, and return the round that suits their folds best."""
+        """Advance all runs together, keep the rounds that suit their folds best, and count them."""
         best, best_round = -np.inf, 0
         for n_rounds in range(as_count("n_estimators", self.n_estimators) + 1):
             loglik = sum(run.advance() for run in runs)
             # One round is always kept, so that patients are ranked however weak the signal.
-            if loglik > best or n_rounds == 1 or self.cv == 0:
+            if loglik > best + _MIN_GAIN or n_rounds == 1 or self.cv == 0:
                 best, best_round = loglik, n_rounds
+                for run in runs:
+                    run.keep()
             elif (n_rounds - best_round) * self.learning_rate >= _PATIENCE:
                 break
         return best_round
@@ -194,24 +197,28 @@ class _Run:
         self._training = RiskSets(y, cause, weights * ~fold)
         self._checking = RiskSets(y[fold], cause, weights[fold]) if fold.any() else None
         self._booster = lightgbm.Booster(settings, data) if data else None
-        self._sizes: list[int] = []  # Trees before each round; one that finds no split adds none.
-        self._loglik = 0.0
+        self._loglik, self._eta, self._n_trees = 0.0, np.zeros(len(y)), 0
+        self.keep()
 
     def advance(self) -> float:
         """Begin another round. Returns the held-out log likelihood of those before it."""
         if self._booster:
-            self._sizes.append(self._booster.num_trees())
+            self._n_trees = self._booster.num_trees()  # A round that finds no split adds none.
             self._booster.update(fobj=self._derivatives)
         return self._loglik
 
-    def trees(self, n_rounds: int) -> Trees:
-        """The trees of the first rounds."""
-        if not self._booster or not self._sizes[n_rounds]:
+    def keep(self) -> None:
+        """Let `scores` and `trees` be those that the last log likelihood judged."""
+        self.scores, self._n_kept = self._eta, self._n_trees
+
+    def trees(self) -> Trees:
+        if not self._booster or not self._n_kept:
             return _as_trees([])
-        dump = self._booster.dump_model(num_iteration=self._sizes[n_rounds])
+        dump = self._booster.dump_model(num_iteration=self._n_kept)
         return _as_trees([tree["tree_structure"] for tree in dump["tree_info"]])
 
     def _derivatives(self, eta: Any, _: Any) -> tuple[Floats, Floats]:
+        self._eta = eta.copy()
         if self._checking:
             self._loglik = self._checking.evaluate(eta[self.held_out]).loglik
         fit = self._training.evaluate(eta)
@@ -221,19 +228,18 @@ class _Run:
         ) * _QUANTUM
 
 
-def _average(
-    runs: list[_Run], n_rounds: int, binned: Binned, weights: Floats
-) -> tuple[Trees, Floats]:
+def _average(runs: list[_Run], weights: Floats) -> tuple[Trees, Floats]:
     """The mean of the runs, and each row's log hazard: from a run that left it out, if any did."""
-    parts = [run.trees(n_rounds) for run in runs] or [_as_trees([])]
-    scores = np.array([part.total(binned)[:, 0] for part in parts])
+    if not runs:
+        return _as_trees([]), np.zeros(len(weights))
+    scores = np.array([run.scores for run in runs])
     centres = np.average(scores, axis=1, weights=weights)
     scores -= centres[:, None]
     eta = scores.mean(axis=0)
-    for run, own in zip(runs, scores, strict=False):
+    for run, own in zip(runs, scores, strict=True):
         eta[run.held_out] = own[run.held_out]
-    trees = Trees.join(parts)
-    values = trees.values / len(parts) - centres.mean() / len(trees)
+    trees = Trees.join([run.trees() for run in runs])
+    values = trees.values / len(runs) - centres.mean() / len(trees)
     return replace(trees, values=values.astype(np.float32)), eta
 
 
