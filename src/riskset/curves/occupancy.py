@@ -19,6 +19,7 @@ from riskset.curves.transitions import Stays
 MAX_CELLS = 100_000_000
 
 _FIRST, _LAST, _PATIENT, _SOURCE, _TARGET = range(5)
+_UNOBSERVED = np.int64(-1)  # A plain -1 would compile `_carry` twice.
 
 
 class Occupancy:
@@ -87,7 +88,7 @@ def _sweep(
     for k in range(n_times):
         while joined < len(joining) and joining[joined, _FIRST] == k:
             i, source = joining[joined, _PATIENT], joining[joined, _SOURCE]
-            _carry(influence, i, -1, known_at[i], k, steps, reach, scratch)
+            _carry(influence, i, _UNOBSERVED, known_at[i], k, steps, reach, scratch)
             for b in range(size):
                 sums[source, b] += influence[i, b]
             joined += 1
@@ -175,10 +176,11 @@ def _carry(
     reach: Ints,
     scratch: Floats,
 ) -> None:
-    """Bring a patient's influence from before time k to before `now`. State -1 is unobserved."""
+    """Bring a patient's influence from before time k to before `now`."""
     size = influence.shape[1]
     while k < now:
-        if (after := reach[k]) < now:  # Joining two steps halves the way for whoever follows.
+        after = reach[k]
+        if after < now:  # Joining two steps halves the way for whoever follows.
             for a in range(2 * size):
                 for b in range(size):
                     scratch[a, b] = steps[after, a, b] if a >= size else 0.0
@@ -188,7 +190,7 @@ def _carry(
                     steps[k, a, b] = scratch[a, b]
             reach[k] = reach[after]
         for b in range(size):
-            scratch[0, b] = steps[k, size + state, b] if state >= 0 else 0.0
+            scratch[0, b] = steps[k, size + state, b] if state != _UNOBSERVED else 0.0
             for c in range(size):
                 scratch[0, b] += influence[i, c] * steps[k, c, b]
         for b in range(size):

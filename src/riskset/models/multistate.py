@@ -1,11 +1,10 @@
 """A Cox model for each transition between states."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from riskset.core.arrays import Floats, Ints, Vector, as_times
@@ -205,11 +204,11 @@ def _owners(X: pl.DataFrame, patients: pl.Series) -> Ints:
     return found["index"].to_numpy()
 
 
-def _steady(fit: Cox, terms: dict[str, Floats], y: Outcome) -> Any:
+def _steady(fit: Cox, terms: dict[str, Floats], y: Outcome) -> Cox:
     """The fit itself if it is safe to predict from, or else one with the likeliest penalty."""
     if fit.converged_ and not fit.unbounded_ and fit.n_events_ >= EVENTS_PER_TERM * len(terms):
         return fit
     weights = np.ones(len(y))
     matrix = Matrix(iter(terms.values()), len(terms), weights)
     ridge = steadied(matrix, RiskSets(y, 1, weights, None, fit.ties), 0.0)[1]
-    return clone(fit).set_params(ridge=ridge).fit(terms, y)
+    return Cox(fit.ties, ridge=ridge).fit(terms, y)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from riskset.cohort.stages import StageRules, build_transitions
-from riskset.core.arrays import Floats
+from riskset.core.arrays import Floats, Ints
 from riskset.core.display import Printable
 from riskset.core.errors import InputError
 from riskset.core.outcome import Outcome
@@ -95,13 +95,19 @@ class Progression(Printable):
 
     def _shared_curves(self, stays: Stays, disclosure: Disclosure) -> Document:
         """Pool neighbouring stages until their curves can be shown for half of follow-up."""
-        axis = TimeAxis.spanning(self.outcome["time"], disclosure)
-        # Points of the outcome's grid only, or the two together would show finer steps.
-        whole = axis.grid(self.outcome, 1, disclosure)
+        y = self.outcome
+        axis = TimeAxis.spanning(y["time"], disclosure)
+        # Points of the cohort's own curves only, or together they would show finer steps.
+        whole = np.intersect1d(*(axis.grid(y, cause, disclosure) for cause in (1, 2)))
         candidates = [np.intersect1d(whole, axis.times()), whole]
+        # Taking those curves' deaths from all deaths leaves the ones that followed an event.
+        later = (stays.target == len(stays.states) - 1) & (
+            y["event"][_owners(self.transitions)] != 2
+        )
         cuts = list(range(1, len(stays.states)))
         while True:
-            grid = _safe_times(stays, cuts, candidates, disclosure)
+            changes = [stays.y["time"][later], *_changes(stays, cuts)]
+            grid = _well_occupied(disclosure.grid(candidates, changes), stays, cuts, disclosure)
             if len(grid) > 2 and grid[-1] - grid[0] >= axis.end / 2:
                 break
             if len(cuts) == 1:
@@ -131,7 +137,7 @@ def follow_stages(data: StudyData, settings: ProgressionSettings) -> Progression
     with step("Following the stages"):
         transitions = build_transitions(data.records, data.cohort, settings)
         stays = Stays.read(transitions)
-        owner = transitions["patient_id"].rle_id()  # Every patient has a row, in cohort order.
+        owner = _owners(transitions)
         group = None if data.group is None else data.group[owner]
         X = data.features.frame(columns)[owner] if columns else pl.DataFrame()
         if group is not None and settings.variables is None:
@@ -146,6 +152,11 @@ def follow_stages(data: StudyData, settings: ProgressionSettings) -> Progression
                 names = stays.states[source], stays.states[target]
                 fits[names] = HazardRatios.fit(X[rows], y, labels)
     return Progression(settings.describe(), transitions, X, group, fits, data.cohort.outcome)
+
+
+def _owners(transitions: pl.DataFrame) -> Ints:
+    """Each stay's row in the cohort. Every patient has a stay, and they come in cohort order."""
+    return transitions["patient_id"].rle_id().to_numpy()
 
 
 def _shared_counts(stays: Stays, disclosure: Disclosure) -> list[Document]:
@@ -175,11 +186,19 @@ def _crossings(stays: Stays, cut: int) -> Floats:
     return stays.y["time"][(stays.source < cut) & (stays.target >= cut)]
 
 
-def _safe_times(
-    stays: Stays, cuts: list[int], candidates: list[Floats], disclosure: Disclosure
-) -> Floats:
-    """Times with no small change at any cut, and no small number of patients between two cuts."""
-    grid = disclosure.grid(candidates, [_crossings(stays, cut) for cut in cuts])
+def _changes(stays: Stays, cuts: list[int]) -> list[Floats]:
+    """The times of the moves that shape each band of the stack, and each boundary."""
+    source, target = (np.searchsorted(cuts, ends, "right") for ends in (stays.source, stays.target))
+    bands = [
+        stays.y["time"][(source != target) & (ends == band)]
+        for ends in (source, target)
+        for band in range(len(cuts) + 1)
+    ]
+    return bands + [_crossings(stays, cut) for cut in cuts]
+
+
+def _well_occupied(grid: Floats, stays: Stays, cuts: list[int], disclosure: Disclosure) -> Floats:
+    """The times at which the states between two cuts never hold a small number of patients."""
     safe = grid >= stays.y["entry"].min()
     for low, high in pairwise([0, *cuts]):
         own = stays.y[(stays.source >= low) & (stays.source < high)]
@@ -195,7 +214,7 @@ def _pooled(transitions: pl.DataFrame, states: tuple[str, ...], cuts: list[int])
     """The rows with the states between two cuts made one."""
     runs = [states[low:high] for low, high in pairwise([0, *cuts, len(states)])]
     names = {state: " or ".join(run) for run in runs for state in run}
-    pooled = pl.Enum(dict.fromkeys(names.values()))
+    pooled = pl.Enum(list(dict.fromkeys(names.values())))
     source, target = (
         pl.col(column).cast(pl.String).replace(names).cast(pooled) for column in ("from", "to")
     )
