@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from riskset import InputError
 from riskset.records import RecordsSettings
 from riskset.records.privacy import identifies
-from tests.records.studies import opened, rows, write_tables
+from tests.records.studies import cohort_of, opened, rows, write_tables
 
 PATIENTS = """
     patient_id,birth_date,death_date,sex,smoker
@@ -221,6 +221,20 @@ def test_spilling_is_limited_and_cleared(read, tmp_path):
     del records, connection
     gc.collect()
     assert not list(scratch.iterdir())
+
+
+def test_a_query_that_fails_later_says_why(tmp_path):
+    write_tables(tmp_path, patients=PATIENTS)
+    events = {"patient_id": "8", "time": date(2020, 1, 1), "code": "I10"}
+    pl.DataFrame(events).write_parquet(tmp_path / "events.parquet")
+    records = opened("table", tmp_path)
+    (tmp_path / "events.parquet").rename(tmp_path / "moved")
+    with pytest.raises(InputError, match="still in place"):
+        cohort_of(records, ["I10"], "death")
+    (tmp_path / "moved").rename(tmp_path / "events.parquet")
+    records.events.get_backend().con.execute("SET memory_limit = '1MB'")
+    with pytest.raises(InputError, match="Raise memory_limit"):
+        cohort_of(records, ["I10"], "death")
 
 
 def test_a_table_must_be_there_once(read, tmp_path):

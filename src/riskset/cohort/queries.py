@@ -11,6 +11,7 @@ from riskset.cohort.codesets import CodeSet
 from riskset.cohort.rules import whole_days
 from riskset.core.errors import InputError
 from riskset.records.records import Records
+from riskset.records.running import querying
 
 _BATCH_ROWS = 1_000_000
 _SHORT_LIST = 200
@@ -18,6 +19,7 @@ _SEPARATOR = "\x1f"
 _AS_WRITTEN = "source"  # The system of OMOP's source values.
 
 
+@querying()
 def fetch(table: ibis.Table) -> pl.DataFrame:
     """Run a query whose result has about a row a patient or a code."""
     return pl.DataFrame(table.to_pyarrow())
@@ -25,11 +27,13 @@ def fetch(table: ibis.Table) -> pl.DataFrame:
 
 def fetch_batches(table: ibis.Table) -> Iterator[pl.DataFrame]:
     """Run a query with a long result, and convert it in pieces so that it is never held twice."""
-    result = table.to_pyarrow()  # Ibis 12 cannot stream batches from DuckDB 2.
+    with querying():
+        result = table.to_pyarrow()  # Ibis 12 cannot stream batches from DuckDB 2.
     for start in range(0, len(result), _BATCH_ROWS):
         yield pl.DataFrame(result.slice(start, _BATCH_ROWS))
 
 
+@querying()
 def held(table: ibis.Table) -> ibis.Table:
     """A table that later queries share. DuckDB keeps it; servers, never written to, rerun it."""
     if not _is_local(table):

@@ -10,6 +10,7 @@ import ibis
 from riskset.core.errors import InputError, plural
 from riskset.records.quality import count_oddities, counts_of
 from riskset.records.records import Records
+from riskset.records.running import querying
 from riskset.records.store import Store, null
 
 SYSTEMS = {
@@ -128,6 +129,7 @@ def _check_patients(patients: ibis.Table, place: str) -> None:
         )
 
 
+@querying()
 def latest(dates: ibis.Column) -> date | None:
     """The data cut that these dates imply."""
     cut: date | None = dates.max().to_pyarrow().as_py()

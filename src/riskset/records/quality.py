@@ -4,12 +4,15 @@ from collections.abc import Mapping
 
 import ibis
 
+from riskset.records.running import querying
+
 LIMITS = "values given as a limit, such as <5, and read as that number"
 
 # Finding repeats holds every record in memory or on disk, unlike the other counts.
 MAX_CHECKED_FOR_REPEATS = 10_000_000
 
 
+@querying()
 def counts_of(table: ibis.Table, counts: Mapping[str, ibis.Value]) -> dict[str, int]:
     """Run several counts in one query. A true/false column counts its true rows."""
     totals = {
@@ -53,6 +56,7 @@ def count_oddities(patients: ibis.Table, events: ibis.Table) -> dict[str, int]:
     return counts | {"records that repeat another exactly": total - count_rows(events.distinct())}
 
 
+@querying()
 def count_rows(table: ibis.Table) -> int:
     """Run a count."""
     return int(table.count().to_pyarrow().as_py())
