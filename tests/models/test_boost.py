@@ -16,7 +16,7 @@ def test_one_round_by_hand():
     3/4 and 5/12; the curvatures are 3/16, 59/144, 95/144 and 95/144.
     """
     X, y = np.array([[1], [1], [0], [0]]), rs.outcome([1, 2, 3, 4], [1, 1, 1, 1])
-    scores = rs.SurvivalBoost(1, 0.5, penalty=1, cv=0).fit(X, y).predict(X)
+    scores = rs.SurvivalBoost(1, 0.5, max_samples=1.0, penalty=1, cv=0).fit(X, y).predict(X)
     assert scores[0] - scores[2] == pytest.approx(0.5 * 7 / 6 * (144 / 230 + 144 / 334))
     assert scores.mean() == pytest.approx(0, abs=1e-7)
 
@@ -31,7 +31,7 @@ def test_our_arrays_predict_what_lightgbm_does():
     X = X.with_columns(pl.format("level {}", name).alias(name) for name in X.columns[2::3])
     model = rs.SurvivalBoost(max_depth=5)
     binned, unordered, y, weights, _ = model._learn_bins(X, y, None, None)
-    settings = model._settings(n)
+    settings = model._settings(*binned.shape)
     data = boost._dataset(binned, unordered, settings)
     run = boost._Run(data, settings, y, 1, weights, np.zeros(n, bool))
     for _ in range(41):
@@ -46,13 +46,13 @@ def test_with_one_flag_it_converges_to_cox():
     rng = np.random.default_rng(0)
     X = rng.random((500, 1)) < 0.4
     y = follow(0.8 * X[:, 0], rng)
-    low, high = rs.SurvivalBoost(200, cv=0).fit(X, y).predict(np.array([[0], [1]]))
+    low, high = rs.SurvivalBoost(300, max_samples=1.0, cv=0).fit(X, y).predict(np.array([[0], [1]]))
     assert high - low == pytest.approx(rs.Cox().fit(X, y).coef_[0], abs=1e-4)
 
 
 def test_leaf_values_are_bounded_when_a_flag_separates_the_outcomes():
     X, y = (np.arange(300) < 5)[:, None], rs.outcome(np.arange(300), np.ones(300))
-    model = rs.SurvivalBoost(30, 1.0, penalty=0, cv=0).fit(X, y)
+    model = rs.SurvivalBoost(30, 1.0, max_samples=1.0, penalty=0, cv=0).fit(X, y)
     assert np.ptp(model.trees_[0].values[:2]) == pytest.approx(2, abs=0.05)
     assert np.abs(model.trees_[0].values).max() <= 2.1
     assert np.isfinite(model.predict_risk(X, [1, 100])).all()
@@ -64,7 +64,7 @@ def test_it_stops_at_once_on_noise_with_few_events():
         rng = np.random.default_rng(seed)
         X, y = rng.normal(size=(300, 30)), follow(np.full(300, -2.5), rng)
         spreads.append(rs.SurvivalBoost().fit(X, y).predict(X).std())
-    assert np.median(spreads) < 0.1 < 0.5 < rs.SurvivalBoost(200, cv=0).fit(X, y).predict(X).std()
+    assert np.median(spreads) < 0.1 < 0.3 < rs.SurvivalBoost(400, cv=0).fit(X, y).predict(X).std()
 
 
 def test_an_interaction_is_learned_and_curves_hold_in_new_patients():

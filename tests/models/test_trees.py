@@ -212,7 +212,9 @@ def test_held_out_scores_do_not_leak_between_a_patients_rows(make):
     patient = np.repeat(np.arange(200), 5)
     X, y = X[patient, 1:], y[patient]
     leaky, sound = (
-        rs.concordance(y, make(n_estimators=60).fit(X, y, groups=groups).held_out_scores()).estimate
+        rs.concordance(
+            y, make(n_estimators=150).fit(X, y, groups=groups).held_out_scores()
+        ).estimate
         for groups in (None, patient)
     )
     assert sound < 0.58 < 0.65 < leaky

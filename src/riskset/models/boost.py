@@ -13,6 +13,7 @@ from riskset.core.outcome import Outcome
 from riskset.core.progress import step
 from riskset.core.risksets import RiskSets
 from riskset.models.baseline import Baseline
+from riskset.models.cox.solver import maximise
 from riskset.models.forest.bins import MISSING, Binned
 from riskset.models.forest.ensemble import TreeModel
 from riskset.models.forest.options import as_count, as_share, count_threads
@@ -25,7 +26,8 @@ MAX_DEPTH = 12
 _MIN_FOLDS, _MAX_FOLDS = 5, 10
 _HELD_OUT_CASES = 600  # Enough to tell when to stop.
 _PATIENCE = 4.0  # Rounds without gain, times the learning rate.
-_MIN_GAIN = 0.01  # In held-out log likelihood.
+_MIN_GAIN = 5e-4  # In log likelihood per held-out event.
+_SLOPE_VARIANCE = 0.15**2  # Of the calibration slope about 1, before seeing the folds.
 _MAX_LEAF_VALUE = 2.0  # In log hazard, before the learning rate.
 # LightGBM's threads meet many times a tree, which on a busy machine costs more than they save.
 _MIN_THREADED_CELLS = 50_000_000
@@ -48,6 +50,8 @@ class SurvivalBoost(TreeModel):
         The most splits from root to leaf; 1 gives an additive model.
     max_features
         The share of columns tried at each node.
+    max_samples
+        The share of rows that each tree sees.
     penalty
         The expected events at which a leaf's value is shrunk by half.
     cv
@@ -64,10 +68,11 @@ class SurvivalBoost(TreeModel):
     def __init__(
         self,
         n_estimators: int = 2_000,
-        learning_rate: float = 0.25,
+        learning_rate: float = 0.15,
         max_depth: int = 3,
         *,
         max_features: float = 0.5,
+        max_samples: float = 0.5,
         penalty: float = 50.0,
         cv: int | None = None,
         cause: int | None = None,
@@ -79,6 +84,7 @@ class SurvivalBoost(TreeModel):
         self.learning_rate = learning_rate
         self.max_depth = max_depth
         self.max_features = max_features
+        self.max_samples = max_samples
         self.penalty = penalty
         self.cv = cv
         self.cause = cause
@@ -97,7 +103,7 @@ class SurvivalBoost(TreeModel):
         if self.cv not in (None, 0):
             as_count("cv", self.cv)
         binned, unordered, y, weights, patient = self._learn_bins(X, y, sample_weight, groups)
-        settings = self._settings(binned.size)
+        settings = self._settings(*binned.shape)
         data = _dataset(binned, unordered, settings)
         ensembles, hazards = [], []
         with step("Boosting", len(self.causes_)) as advance:
@@ -106,12 +112,15 @@ class SurvivalBoost(TreeModel):
                 runs = [_Run(data, settings, y, cause, weights, fold) for fold in folds]
                 n_rounds = self._boost(runs)
                 trees, eta = _average(runs, weights)
+                held_out = np.any([np.zeros(len(y), bool), *folds], axis=0)
+                slope = _slope(eta[held_out], y[held_out], cause, weights[held_out])
+                eta *= slope
                 sets = RiskSets(y, cause, weights)
-                ensembles.append(trees)
+                ensembles.append(replace(trees, values=trees.values * slope))
                 hazards.append((sets.times, sets.evaluate(eta).log_hazard))
                 if cause == self.cause_:
                     self.n_estimators_ = n_rounds
-                    self._held_out = np.where(np.any(folds, axis=0), eta, np.nan)
+                    self._held_out = np.where(held_out, eta, np.nan)
                 advance()
         self.trees_, self.baseline_ = tuple(ensembles), Baseline.merge(hazards)
         return self
@@ -123,7 +132,7 @@ class SurvivalBoost(TreeModel):
     def _incidence(self, X: Predictors, times: Floats) -> Floats:
         return self.baseline_.incidence(np.hstack(self._leaves(X)), times)
 
-    def _settings(self, n_cells: int) -> dict[str, Any]:
+    def _settings(self, n_columns: int, n_rows: int) -> dict[str, Any]:
         if (depth := as_count("max_depth", self.max_depth)) > MAX_DEPTH:
             raise InputError(f"max_depth can be at most {MAX_DEPTH}, not {depth}.")
         if not isinstance(self.penalty, int | float | np.number) or not 0 <= self.penalty < np.inf:
@@ -134,6 +143,8 @@ class SurvivalBoost(TreeModel):
             "max_depth": depth,
             "num_leaves": 2**depth,
             "feature_fraction_bynode": as_share("max_features", self.max_features),
+            "bagging_fraction": max(as_share("max_samples", self.max_samples), min(2 / n_rows, 1)),
+            "bagging_freq": 5,
             "extra_trees": True,  # One random split point per column overfits less than the best.
             "lambda_l2": float(self.penalty),
             "max_delta_step": _MAX_LEAF_VALUE,
@@ -144,7 +155,7 @@ class SurvivalBoost(TreeModel):
             "enable_bundle": False,
             "force_row_wise": True,
             "deterministic": True,
-            "num_threads": count_threads(self.n_jobs, n_cells >= _MIN_THREADED_CELLS),
+            "num_threads": count_threads(self.n_jobs, n_columns * n_rows >= _MIN_THREADED_CELLS),
             "seed": int(np.random.default_rng(self.random_state).integers(2**30)),
             "verbosity": -1,
         }
@@ -168,7 +179,7 @@ class SurvivalBoost(TreeModel):
         """Advance all runs together, keep the rounds that suit their folds best, and count them."""
         best, best_round = -np.inf, 0
         for n_rounds in range(as_count("n_estimators", self.n_estimators) + 1):
-            loglik = sum(run.advance() for run in runs)
+            loglik = sum(run.advance() for run in runs) / max(len(runs), 1)
             # One round is always kept, so that patients are ranked however weak the signal.
             if loglik > best + _MIN_GAIN or n_rounds == 1 or self.cv == 0:
                 best, best_round = loglik, n_rounds
@@ -201,7 +212,7 @@ class _Run:
         self.keep()
 
     def advance(self) -> float:
-        """Begin another round. Returns the held-out log likelihood of those before it."""
+        """Begin another round. Returns the held-out log likelihood per event of those before."""
         if self._booster:
             self._n_trees = self._booster.num_trees()  # A round that finds no split adds none.
             self._booster.update(fobj=self._derivatives)
@@ -220,7 +231,8 @@ class _Run:
     def _derivatives(self, eta: Any, _: Any) -> tuple[Floats, Floats]:
         self._eta = eta.copy()
         if self._checking:
-            self._loglik = self._checking.evaluate(eta[self.held_out]).loglik
+            loglik = self._checking.evaluate(eta[self.held_out]).loglik
+            self._loglik = loglik / self._checking.event_weights.sum()
         fit = self._training.evaluate(eta)
         curvature = np.maximum(self._training.curvature(fit), 0)
         return np.rint(fit.gradient / _QUANTUM) * -_QUANTUM, np.rint(
@@ -241,6 +253,17 @@ def _average(runs: list[_Run], weights: Floats) -> tuple[Trees, Floats]:
     trees = Trees.join([run.trees() for run in runs])
     values = trees.values / len(runs) - centres.mean() / len(trees)
     return replace(trees, values=values.astype(np.float32)), eta
+
+
+def _slope(eta: Floats, y: Outcome, cause: int, weights: Floats) -> float:
+    """How far held-out scores should be stretched: their Cox coefficient, shrunk towards 1."""
+    if not len(eta):
+        return 1.0
+    found = maximise((eta - eta.mean())[:, None], RiskSets(y, cause, weights))
+    if found.aliased[0] or found.unbounded[0]:
+        return 1.0
+    trust = _SLOPE_VARIANCE / (_SLOPE_VARIANCE + found.covariance[0, 0])
+    return float(np.clip(1 + trust * (found.coef[0] - 1), 0.5, 2))
 
 
 def _dataset(binned: Binned, unordered: Bools, settings: dict[str, Any]) -> Any:
