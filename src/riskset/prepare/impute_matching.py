@@ -77,7 +77,7 @@ class Donors:
         root = np.sqrt(counts)
         block = _gather(state, predictors, rows, root)
         ridge = _RIDGE * np.diag(predictors > 0)
-        coef: Floats = np.linalg.solve(block @ block.T + ridge, block @ (target * root))
+        coef = np.linalg.solve(block @ block.T + ridge, block @ (target * root)).astype(np.float64)
         predictions = np.repeat(coef @ block / root, counts)
         predictions += _JITTER * rng.random(len(predictions))
         order = np.argsort(predictions)
