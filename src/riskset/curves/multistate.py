@@ -101,10 +101,13 @@ class StateCurves(Printable):
                 ax.stackplot(times, own.estimate.T, labels=map(plain, self.states), step="post")
                 ax.set_ylim(top=1)
                 continue
-            estimate, _, *band = (v[:, column] for v in self._values(own, slice(None)).values())
+            values = self._values(own, slice(None)).values()
+            estimate, _, lower, upper = (value[:, column] for value in values)
             name = plain(state if label is None else label)
             (line,) = ax.step(times, estimate, where="post", label=name)
-            ax.fill_between(times, *band, step="post", color=line.get_color(), alpha=0.15, lw=0)
+            ax.fill_between(
+                times, lower, upper, step="post", color=line.get_color(), alpha=0.15, lw=0
+            )
         ax.set(xlabel="Time", ylabel=f"Probability of {plain(state or 'each state')}")
         ax.set_xlim(self.start, max(own.times[-1] for own in chosen.values()))
         ax.set_ylim(bottom=0)

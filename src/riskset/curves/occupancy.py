@@ -19,7 +19,6 @@ from riskset.curves.transitions import Stays
 MAX_CELLS = 100_000_000
 
 _FIRST, _LAST, _PATIENT, _SOURCE, _TARGET = range(5)
-_UNOBSERVED = np.int64(-1)  # A plain -1 would compile `_carry` twice.
 
 
 class Occupancy:
@@ -88,7 +87,7 @@ def _sweep(
     for k in range(n_times):
         while joined < len(joining) and joining[joined, _FIRST] == k:
             i, source = joining[joined, _PATIENT], joining[joined, _SOURCE]
-            _carry(influence, i, _UNOBSERVED, known_at[i], k, steps, reach, scratch)
+            _carry(influence, i, size, known_at[i], k, steps, reach, scratch)
             for b in range(size):
                 sums[source, b] += influence[i, b]
             joined += 1
@@ -176,7 +175,10 @@ def _carry(
     reach: Ints,
     scratch: Floats,
 ) -> None:
-    """Bring a patient's influence from before time k to before `now`."""
+    """Bring a patient's influence from before time k to before `now`.
+
+    A `state` past the last means that they were not observed in between, and so do not drift.
+    """
     size = influence.shape[1]
     while k < now:
         after = reach[k]
@@ -190,7 +192,7 @@ def _carry(
                     steps[k, a, b] = scratch[a, b]
             reach[k] = reach[after]
         for b in range(size):
-            scratch[0, b] = steps[k, size + state, b] if state != _UNOBSERVED else 0.0
+            scratch[0, b] = steps[k, size + state, b] if state < size else 0.0
             for c in range(size):
                 scratch[0, b] += influence[i, c] * steps[k, c, b]
         for b in range(size):

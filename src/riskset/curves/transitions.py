@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from riskset.core.arrays import Bools, Ints, Vector, as_groups, as_series, rows
+from riskset.core.arrays import Ints, Vector, as_groups, as_series, rows
 from riskset.core.errors import InputError, suggestion
 from riskset.core.frames import Frame, as_frame
 from riskset.core.outcome import Outcome, check_intervals, outcome
@@ -60,11 +60,10 @@ class Stays:
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, chosen: Ints | Bools | slice) -> "Stays":
+    def take(self, chosen: Ints) -> "Stays":
         """Some of the rows, with the same states and patient numbers."""
-        columns = self.patient, self.source, self.target, self.y
-        patient, source, target, y = (column[chosen] for column in columns)
-        return Stays(self.states, patient, source, target, y)
+        patient, source, target = self.patient[chosen], self.source[chosen], self.target[chosen]
+        return Stays(self.states, patient, source, target, self.y[chosen])
 
     def counts(self) -> Ints:
         """Sources x targets: the number of each transition, with 0 on the diagonal."""

@@ -122,7 +122,7 @@ def _large_step(p: Floats, i: int, hazards: Floats, total: float, links: Ints) -
         small[j] = hazards[j, i] * share
     _series(matrix, small, totals, links, np.empty((2 * size + 1, size + 1)))
     for _ in range(halvings):
-        _apply(matrix, np.int64(0), size)
+        _apply(matrix, 0, size)
     _apply(matrix, size, size + 1)
     for s in range(size):
         p[s, i] = matrix[s, size]

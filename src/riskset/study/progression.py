@@ -98,12 +98,11 @@ class Progression(Printable):
         y = self.outcome
         axis = TimeAxis.spanning(y["time"], disclosure)
         # Points of the cohort's own curves only, or together they would show finer steps.
-        whole = np.intersect1d(*(axis.grid(y, cause, disclosure) for cause in (1, 2)))
+        whole = np.intersect1d(axis.grid(y, 1, disclosure), axis.grid(y, 2, disclosure))
         candidates = [np.intersect1d(whole, axis.times()), whole]
         # Taking those curves' deaths from all deaths leaves the ones that followed an event.
-        later = (stays.target == len(stays.states) - 1) & (
-            y["event"][_owners(self.transitions)] != 2
-        )
+        died = stays.target == len(stays.states) - 1
+        later = died & (y["event"][_owners(self.transitions)] != 2)
         cuts = list(range(1, len(stays.states)))
         while True:
             changes = [stays.y["time"][later], *_changes(stays, cuts)]
