@@ -45,7 +45,7 @@ def accuracy(signal, patients, seed):
             "truth": truth.true_risk[test],
             "lstm": model.predict(X[test]),
             "cox": rs.Cox().fit(counts[train], y[train]).predict(counts[test]),
-            "penalised cox": cox_on_counts(X[train], y[train], X[test], HORIZON),
+            "penalised cox": cox_on_counts(X[train], y[train], X[test], HORIZON)[:, 0],
         }
     c = {name: rs.concordance(y[test], score).estimate for name, score in scores.items()}
     report = [", ".join(f"{name} {value:.3f}" for name, value in c.items())]
@@ -76,7 +76,6 @@ def memory(name):
     print(
         f"{name}: estimated {estimate.peak:,.0f} MB, measured {measured:,.0f} MB "
         f"({estimate.peak / measured - 1:+.0%})",
-        {k: round(v) for k, v in vars(estimate).items()},
         flush=True,
     )
 

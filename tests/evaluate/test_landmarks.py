@@ -27,7 +27,7 @@ class Spy(rs.SurvivalLSTM):
 
     def predict_risk(self, X, times):
         risk = super().predict_risk(X, times)
-        self.calls.append((self._trained_on, X.patients["patient_id"].to_numpy(), risk[:, 0]))
+        self.calls.append((self._trained_on, X.patients["patient_id"].to_numpy(), risk[:, -1]))
         return risk
 
 
@@ -86,7 +86,7 @@ def test_records_after_a_landmark_change_nothing_at_it(result):
     [
         ({"landmarks": [0, 501]}, "stop at day 500"),
         ({"horizon": 1e6}, "at landmark 0: No row is under follow-up"),
-        ({"test_fraction": 0.9}, "test_fraction"),
+        ({"split": "cv"}, "one set of test patients"),
     ],
 )
 def test_an_impossible_evaluation_is_refused_before_training(options, message):

@@ -286,7 +286,7 @@ class VisitSequences(Printable):
             f"Visit sequences of {plural(len(self), 'patient')}",
             f"Up to day 0: {plural(len(past.visit_days), 'visit')}, "
             f"{plural(len(past.codes), 'record')}, "
-            f"{plural(np.count_nonzero(np.bincount(past.codes)), 'distinct code')}; "
+            f"{plural(len(np.unique(past.codes)), 'distinct code')}; "
             f"{plural(int((past.visit_counts == 0).sum()), 'patient')} without a visit",
         ]
         if self.through:
@@ -330,7 +330,7 @@ def gather(offsets: Ints, runs: Ints) -> tuple[Ints, Ints]:
     return np.arange(gathered[-1]) + np.repeat(starts - gathered[:-1], sizes), gathered
 
 
-def _retimed(y: Outcome, time: Floats) -> Outcome:
+def _retimed(y: Outcome, time: Vector) -> Outcome:
     return outcome(time, y["event"], codes={int(code): int(code) for code in np.unique(y["event"])})
 
 

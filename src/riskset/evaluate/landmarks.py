@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -18,12 +16,13 @@ from riskset.core.errors import InputError, check_choice, plural
 from riskset.core.outcome import Outcome, resolve_cause
 from riskset.core.progress import step
 from riskset.core.sequences import VisitSequences, as_sequences
-from riskset.curves.intervals import check_level
-from riskset.metrics import Calibrator, ComparablePairs, Horizon, uno_concordance
+from riskset.evaluate import scoring
+from riskset.evaluate.splits import resolve_split
+from riskset.metrics import Horizon
 from riskset.metrics.inputs import as_horizon
 from riskset.models.coxnet import CoxNet
 from riskset.models.lstm import SurvivalLSTM
-from riskset.prepare.folds import assign_folds
+from riskset.prepare.folds import patient_numbers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,7 +38,7 @@ METRICS = {
 MODELS = ("lstm", "cox")
 
 _MIN_PATIENTS = 5
-_MIN_DEFINED = 0.9  # The share of resamples in which a measure must exist to have an interval.
+_SHOWN = [scoring.METRICS.index(metric) for metric in METRICS]
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,7 +49,8 @@ class LandmarkEvaluation(Printable):
     ----------
     table
         `landmark`, `metric`, `model`, `estimate`, `lower`, `upper`. The models are "lstm", "cox",
-        and "difference", which is the first less the second on the same resamples.
+        and "difference", which is the first less the second on the same resamples. Uno's C has
+        its own standard error, and no interval for the difference.
     counts
         Per `landmark`, the test `patients` at risk and their `events` within the horizon.
     """
@@ -58,7 +58,6 @@ class LandmarkEvaluation(Printable):
     table: pl.DataFrame
     counts: pl.DataFrame
     horizon: float
-    level: float
 
     def plot(self, ax: Axes | None = None, metric: str = "concordance") -> Axes:
         """Draw one metric of both models, with its intervals, by landmark."""
@@ -74,15 +73,13 @@ class LandmarkEvaluation(Printable):
         return ax
 
     def _display(self) -> tuple[str, pl.DataFrame]:
-        lines = [f"Forecasts for the next {self.horizon:g} days, with {self.level:.0%} intervals"]
+        lines = [f"Forecasts for the next {self.horizon:g} days, with 95% intervals"]
         lines += [
             f"Day {day:g}: {plural(patients, 'test patient')}, {plural(events, 'event')}"
             for day, patients, events in self.counts.iter_rows()
         ]
-        shown = pl.format(
-            "{} ({} to {})",
-            *(pl.col(c).round(3).cast(str).fill_null("?") for c in ("estimate", "lower", "upper")),
-        )
+        estimate, lower, upper = (pl.col(c).round(3) for c in ("estimate", "lower", "upper"))
+        shown = pl.coalesce(pl.format("{} ({} to {})", estimate, lower, upper), estimate.cast(str))
         cells = self.table.with_columns(pl.col("metric").replace(METRICS), shown=shown)
         return "\n".join(lines), cells.pivot("model", index=["landmark", "metric"], values="shown")
 
@@ -94,52 +91,56 @@ def evaluate_landmarks(
     *,
     horizon: float,
     landmarks: Vector | float = 0.0,
-    test_fraction: float = 0.25,
+    split: float | Vector = 0.25,
     n_resamples: int = 200,
-    level: float = 0.95,
     random_state: int = 0,
 ) -> LandmarkEvaluation:
     """Judge the risk of an event in the `horizon` days after each landmark.
 
-    Test patients are set aside first. At each landmark, a copy of `model` and a penalised Cox
-    model on code counts are fitted to the other patients still at risk, on the records up to
-    that day. Intervals come from resampling the test patients.
+    Test patients are set aside first: a share of them, or any one `split` that `compare` takes.
+    At each landmark, a copy of `model` and a penalised Cox model on code counts are fitted to the
+    others still at risk, on the records up to that day.
+    Intervals come from resampling the test patients.
     """
     y, horizon = as_sequences(sequences).matched(y), as_horizon(horizon)
     days, cause = np.unique(as_times(landmarks, "landmarks")), resolve_cause(y, model.cause)
-    check_level(level)
     if model.head == "visit":
         raise InputError("Landmarks and horizons are in days, which head='visit' does not predict.")
-    if not (len(days) and 0 < test_fraction <= 0.5 and n_resamples >= 20):
-        raise InputError(
-            "Give at least one landmark, a test_fraction up to 0.5, and 20 or more resamples."
-        )
-    rng = np.random.default_rng(random_state)
-    ids = sequences.patients["patient_id"]
-    test = assign_folds(y, round(1 / test_fraction), cause=cause, groups=ids, random_state=rng) == 0
-    for day in days:  # Refuse an impossible landmark before any training.
-        _Judge(sequences[test].landmark(y[test], day)[1], cause, horizon, day)
-    tables, counts = [], []
+    if not (len(days) and n_resamples >= 20):
+        raise InputError("Give at least one landmark, and 20 or more resamples.")
+    patient = patient_numbers(sequences.patients["patient_id"], len(y))
+    folds = resolve_split(split, y, cause, patient, random_state).folds
+    if folds.max() > 0:
+        raise InputError("Landmarks need one set of test patients. Pass a share, as in split=0.25.")
+    test = folds[0] == 0
+    # An impossible landmark is refused before any training.
+    tests = [_test_set(sequences[test], y[test], day, horizon, cause) for day in days]
+    tables = []
     with step("Evaluating at landmarks", len(days)) as advance:
-        for day in days:
+        for day, (X_test, held_out) in zip(days, tests, strict=True):
             X_train, y_train = sequences[~test].landmark(y[~test], day)
-            X_test, y_test = sequences[test].landmark(y[test], day)
             risks = [
-                clone(model).fit(X_train, y_train).predict_risk(X_test, horizon)[:, 0],
-                cox_on_counts(X_train, y_train, X_test, horizon, cause),
+                clone(model).fit(X_train, y_train).predict_risk(X_test, held_out.times),
+                cox_on_counts(X_train, y_train, X_test, held_out.times, cause),
             ]
-            judge = _Judge(y_test, cause, horizon, day)
-            tables.append(judge.table(risks, n_resamples, level, rng))
-            counts.append((day, len(y_test), int(judge.known.is_case.sum())))
+            predictions = [scoring.Predictions(risk[None, :, -1], risk[None]) for risk in risks]
+            measures = [
+                scoring.measure(held_out, p, n_resamples, random_state) for p in predictions
+            ]
+            tables.append(_table(day, *measures))
             advance()
-    sizes = pl.DataFrame(counts, ["landmark", "patients", "events"], orient="row")
-    return LandmarkEvaluation(pl.concat(tables), sizes, horizon, level)
+    counts = {
+        "landmark": days,
+        "patients": [len(held_out.y) for _, held_out in tests],
+        "events": [int((held_out.y["event"] == cause).sum()) for _, held_out in tests],
+    }
+    return LandmarkEvaluation(pl.concat(tables), pl.DataFrame(counts), horizon)
 
 
 def cox_on_counts(
-    train: VisitSequences, y: Outcome, test: VisitSequences, horizon: float, cause: int = 1
+    train: VisitSequences, y: Outcome, test: VisitSequences, times: Vector | float, cause: int = 1
 ) -> Floats:
-    """The test patients' risk from an elastic-net Cox model on log(1 + count), age and sex."""
+    """The test patients' risks from an elastic-net Cox model on log(1 + count), age and sex."""
     if not train.code_names.equals(test.code_names):
         raise InputError("train and test must be rows of the same VisitSequences.")
     common: Bools = (train.code_counts() > 0).sum(axis=0) >= _MIN_PATIENTS
@@ -150,60 +151,32 @@ def cox_on_counts(
         fixed = np.column_stack([X.patients["age"].to_numpy(), *flags])
         return sparse.hstack([sparse.csr_array(fixed), X.code_counts()[:, common].log1p()])
 
-    return CoxNet(cv=5, cause=cause).fit(table(train), y).predict_risk(table(test), horizon)[:, 0]
+    model = CoxNet(cv=5, cause=cause).fit(table(train), y, groups=train.patients["patient_id"])
+    return model.predict_risk(table(test), times)
 
 
-class _Judge:
-    """The test patients' outcomes from one landmark on."""
+def _test_set(
+    X: VisitSequences, y: Outcome, landmark: float, horizon: float, cause: int
+) -> tuple[VisitSequences, scoring.HeldOut]:
+    """The test patients at risk. Events past the horizon do not count, even in Harrell's C."""
+    X, y = X.landmark(y, landmark)
+    try:
+        known = Horizon(y, cause, horizon)
+        known.require_contrast(known.masses(np.ones(len(y))), "The accuracy")
+    except InputError as error:
+        raise InputError(f"Among test patients at landmark {landmark:g}: {error}") from None
+    y["event"] *= known.failed
+    patient = patient_numbers(X.patients["patient_id"], len(y))
+    one_fold, times = np.zeros((1, len(y)), np.int64), np.array([horizon / 2, horizon])
+    return X, scoring.HeldOut(y, patient, one_fold, cause, times)
 
-    def __init__(self, y: Outcome, cause: int, horizon: float, landmark: float) -> None:
-        self.y, self.landmark = y, landmark
-        try:
-            self.known = Horizon(y, cause, horizon)
-            self.known.require_contrast(self.known.masses(np.ones(len(y))), "The accuracy")
-        except InputError as error:
-            raise InputError(f"Among test patients at landmark {landmark:g}: {error}") from None
 
-    def table(
-        self, risks: list[Floats], n_resamples: int, level: float, rng: np.random.Generator
-    ) -> pl.DataFrame:
-        """Every metric of both models and of their difference, with percentile intervals."""
-        n, measures = len(self.y), [self._measure(risk) for risk in risks]
-        values = np.full((1 + n_resamples, len(METRICS), len(MODELS) + 1), np.nan)
-        values[0, :, :-1] = np.transpose([measure(np.ones(n)) for measure in measures])
-        for resample in values[1:]:
-            counts = np.bincount(rng.integers(n, size=n), minlength=n).astype(float)
-            with suppress(InputError):  # The resample has no case, or nobody at the horizon.
-                resample[:, :-1] = np.transpose([measure(counts) for measure in measures])
-        values[..., -1] = values[..., 0] - values[..., 1]
-        values = values.reshape(len(values), -1)
-        defined = np.isfinite(values[1:]).mean(axis=0) >= _MIN_DEFINED
-        limits = np.full((2, len(defined)), np.nan)
-        tails = (1 - level) / 2, (1 + level) / 2
-        limits[:, defined] = np.nanquantile(values[1:, defined], tails, axis=0)
-        names = [(self.landmark, m, model) for m in METRICS for model in (*MODELS, "difference")]
-        table = pl.DataFrame(names, ["landmark", "metric", "model"], orient="row")
-        return table.with_columns(estimate=values[0], lower=limits[0], upper=limits[1]).fill_nan(
-            None
-        )
-
-    def _measure(self, risk: Floats) -> Callable[[Floats], list[float]]:
-        """The metrics of these risks, in the order of `METRICS`, under any patient weights."""
-        y, known = self.y, self.known
-        within = y.copy()
-        within["event"] *= known.failed
-        harrell = ComparablePairs.of(within, known.cause).rank(risk)
-        auc, calibrator = known.pairs().rank(risk), Calibrator(y, risk, known.time, known.cause)
-
-        def measure(weights: Floats) -> list[float]:
-            masses, calibration = known.masses(weights), calibrator.measure(weights)
-            return [
-                harrell.concordance(weights),
-                uno_concordance(y, risk, known.time, cause=known.cause, weights=weights).estimate,
-                auc.concordance(masses),
-                float(masses @ known.squared_error(risk)),
-                np.nan if calibration.slope is None else calibration.slope,
-                calibration.observed_expected,
-            ]
-
-        return measure
+def _table(landmark: float, lstm: scoring.Measures, cox: scoring.Measures) -> pl.DataFrame:
+    paired = np.full(len(scoring.METRICS), np.nan)
+    paired[: len(scoring.RESAMPLED)] = scoring.spread(lstm.resamples - cox.resamples)
+    estimate = np.column_stack([lstm.estimate, cox.estimate, lstm.estimate - cox.estimate])
+    estimate, se = estimate[_SHOWN].ravel(), np.column_stack([lstm.se, cox.se, paired])[_SHOWN]
+    lower, upper = scoring.interval(estimate, se.ravel())
+    names = [(landmark, metric, model) for metric in METRICS for model in (*MODELS, "difference")]
+    table = pl.DataFrame(names, ["landmark", "metric", "model"], orient="row")
+    return table.with_columns(estimate=estimate, lower=lower, upper=upper).fill_nan(None)

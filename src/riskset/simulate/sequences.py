@@ -13,7 +13,7 @@ from riskset.core.arrays import Floats, Ints, Seed, Vector, as_floats
 from riskset.core.display import Printable, axes
 from riskset.core.errors import InputError, check_choice, listing, plural
 from riskset.core.outcome import Outcome, outcome
-from riskset.core.sequences import VisitSequences, as_sequences, offsets_of, owners_of
+from riskset.core.sequences import VisitSequences, as_sequences, offsets_of
 from riskset.core.settings import DAYS_PER_YEAR
 from riskset.metrics import concordance
 
@@ -225,7 +225,8 @@ def _plant(
     """Add the codes to random past visits, and return their joint effect."""
     if taken := [code for code in planted if code in X.code_names]:
         raise InputError(f"The sequences already hold {listing(taken)}. Plant in the originals.")
-    past, score, places = X.history_counts(), np.zeros(len(X)), {}
+    past, score = X.history_counts(), np.zeros(len(X))
+    places: dict[str, Ints] = {}
     for code, effect in _CODE_EFFECTS.items():
         row = np.flatnonzero((rng.random(len(X)) < _CODE_PREVALENCE) & (past > 0))
         places[code] = X.patient_offsets[row] + rng.integers(past[row])
@@ -242,7 +243,7 @@ def _plant(
 def _with_codes(X: VisitSequences, places: dict[str, Ints]) -> VisitSequences:
     """Put each code first in its visits, where a limit on codes cannot drop it."""
     visits = np.concatenate(list(places.values()))
-    added = pl.Series(list(places)).gather(owners_of(offsets_of([*map(len, places.values())])))
+    added = pl.Series(np.repeat(list(places), [len(own) for own in places.values()]))
     names = pl.concat([X.code_names, pl.Series(list(places))]).sort()
     order = np.argsort(visits, kind="stable")
     visits, before = visits[order], X.visit_offsets[visits[order]]

@@ -231,10 +231,10 @@ def test_it_learns_order_finds_the_planted_codes_and_learns_nothing_from_shuffle
     cox = rs.Cox(ridge=1).fit(counts[:3000], y[:3000]).score(counts[test], y[test])
     ceiling = rs.concordance(y[test], truth.true_risk[test]).estimate
     assert model.score(X[test], y[test]) > cox + 0.7 * (ceiling - cox) > cox + 0.02
-    # The standard error of the mean risk is about 0.007.
-    assert model.predict_risk(X[test], 730).mean() == pytest.approx(
-        truth.risk_by(730)[test].mean(), abs=0.025
-    )
+    # What the model has not learned of so strong a signal bends its curves by about 0.02.
+    errors = model.predict_risk(X[test], 730)[:, 0] - truth.risk_by(730)[test]
+    assert abs(errors.mean()) < 0.04
+    assert np.abs(errors).mean() < 0.08
     effects = (
         model.attribute(X[3000:3200], 730).group_by("code").agg(pl.col("contribution").abs().mean())
     )

@@ -96,7 +96,7 @@ class SurvivalLSTM(SurvivalModel):
         embedding_size: int = 16,
         hidden_size: int = 32,
         layers: int = 1,
-        dropout: float = 0.3,
+        dropout: float = 0.1,
         pooling: str = "sum",
         time_inputs: bool = True,
         demographics: bool = True,
@@ -158,8 +158,10 @@ class SurvivalLSTM(SurvivalModel):
     @classmethod
     def reference(cls, **changes: Any) -> SurvivalLSTM:
         """The published architecture, with one hazard per visit, and its training settings."""
-        one_step = {"intervals": 1} if changes.get("head", "visit") == "visit" else {}
-        return cls(**(REFERENCE | one_step | changes))
+        settings = REFERENCE | changes
+        if settings["head"] == "visit":
+            settings.setdefault("intervals", 1)
+        return cls(**settings)
 
     def fit(
         self,
@@ -185,7 +187,7 @@ class SurvivalLSTM(SurvivalModel):
             self.head_ = trainer.final_head()
         self.encoder_, self.linear_ = task.encoder, task.linear
         self.architecture_, self.weights_ = task.architecture, trainer.best
-        self.history_ = pl.DataFrame(trainer.epochs).drop("improved")
+        self.history_ = pl.DataFrame(trainer.epochs).drop("improved").cast({pl.Null: pl.Float64})
         self.best_epoch_ = max(epoch.epoch for epoch in trainer.epochs if epoch.improved)
         self.embedding_coverage_ = task.embedding_coverage
         if isinstance(task.head, VisitHead):
@@ -284,7 +286,7 @@ class SurvivalLSTM(SurvivalModel):
 
     def _prepare(self, X: VisitSequences, y: Outcome, sample_weight: Vector | None) -> Task:
         check_settings(self.get_params())
-        vars(self).pop("weights_", None)  # A failed refit must not leave a mix of two models.
+        self.__dict__.pop("weights_", None)  # A failed refit must not leave a mix of two models.
         y, weights = self._learn_outcome(y, len(as_sequences(X)), sample_weight)
         return prepare(self, X, y, weights)
 

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from riskset.core.arrays import Floats, Ints
+from riskset.core.arrays import Floats, Ints, Vector
 from riskset.core.progress import step
 from riskset.core.sequences import VisitSequences, gather, offsets_of, owners_of, ranks_of
 
@@ -42,6 +42,7 @@ def attribute(X: VisitSequences, risk: Risk, by: str) -> pl.DataFrame:
         records, offsets = gather(X.record_offsets, row[part])
         return copies.filter(unit[records] != np.repeat(removed[part], np.diff(offsets)))
 
+    labels: dict[str, Vector]
     if by == "code":
         labels = {"code": X.code_names.gather(removed)}
     else:

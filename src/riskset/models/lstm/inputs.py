@@ -7,7 +7,6 @@ has one state, after the whole history. Only per-visit training has one at each 
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from riskset.core.arrays import Floats, Ints
@@ -157,7 +156,7 @@ class Encoder:
         if self.age is not None:
             age = X.patients["age"].to_numpy()[patient] + today / DAYS_PER_YEAR
             context.append(np.nan_to_num((age - self.age[0]) / self.age[1]))
-        context += [flag[patient] for flag in self._sex_flags(X.patients["sex"])]
+        context += [X.patients["sex"].eq_missing(sex).to_numpy()[patient] for sex in self.sexes]
         return Inputs(
             X.patient_offsets,
             visit_offsets,
@@ -168,12 +167,8 @@ class Encoder:
             np.array(context, np.float32).reshape(len(context), len(seen)).T,
         )
 
-    def _sex_flags(self, sex: pl.Series) -> list[NDArray[np.bool_]]:
-        """One flag for each sex seen in training. Any other counts as not recorded."""
-        return [sex.eq_missing(level).to_numpy() for level in self.sexes]
 
-
-def _months(days: NDArray[np.float64]) -> NDArray[np.float64]:
+def _months(days: Floats) -> Floats:
     """Time on a scale that is linear within a month and logarithmic beyond, about 1 at a year."""
     return np.arcsinh(days / 30) / 3
 

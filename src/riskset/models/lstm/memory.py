@@ -16,7 +16,7 @@ _PREPARATION_BYTES = 70  # Per record, for the copies made in splitting, cutting
 # The first, current, averaged and best weights, their gradient, Adam's two moments, and a copy.
 _WEIGHT_COPIES = 8
 # Per visit and layer, in units of the hidden size: gates, cells and outputs, and their gradients.
-_LSTM_FLOATS = 22
+_LSTM_FLOATS = 12
 _STATE_FLOATS = 6  # Likewise per state, for the dense layers.
 
 

@@ -97,6 +97,8 @@ class Network(nn.Module):
         """One vector per visit, without ever holding one per token."""
         pooling, starts = self.architecture.pooling, self._tensor(batch.visit_offsets[:-1])
         tokens = self._tensor(batch.tokens).long()
+        if not len(tokens):
+            return self.embedding[:0]
         if pooling != "attention":
             return functional.embedding_bag(tokens, self.embedding, starts, mode=pooling)
         share = (_ATTENTION_RANGE * (self.embedding @ self.attention).tanh()).exp()

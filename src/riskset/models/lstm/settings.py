@@ -18,6 +18,7 @@ REFERENCE: dict[str, Any] = {
     "embedding_size": 128,
     "hidden_size": 256,
     "layers": 2,
+    "dropout": 0.3,
     "pooling": "mean",
     "time_inputs": False,
     "demographics": False,

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from riskset.core.arrays import Bools, Floats, Ints
 from riskset.core.errors import InputError
@@ -78,7 +79,7 @@ class Task:
             self.linear is None,
         )
         digest = hashlib.sha256(repr(settings).encode())
-        arrays = [self.frozen, *self.start.values()]
+        arrays: list[NDArray[Any]] = [self.frozen, *self.start.values()]
         for sample in self.samples:
             arrays += [sample.y, sample.weights, *vars(sample.inputs).values()]
         for array in arrays:

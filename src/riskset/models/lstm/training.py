@@ -18,7 +18,7 @@ from riskset.models.lstm.inputs import Sample
 from riskset.models.lstm.network import Dropout, Network
 from riskset.models.lstm.task import Task
 
-_MIN_IMPROVEMENT = 1e-4
+_MIN_GAIN = 1e-4
 _AVERAGE_EPOCHS = 0.5  # How far back the running average of the weights reaches.
 
 
@@ -85,11 +85,11 @@ class Trainer:
         for start in starts:
             loss += self._descend(batches[start : start + schedule.accumulation], dropout)
             self._update_average(share)
-        if not math.isfinite(loss):
-            raise InputError(f"Training diverged in epoch {number}. Lower learning_rate.")
         validation_loss, validation_concordance = self._validate()
-        kept = [epoch.validation_loss for epoch in self.epochs if epoch.improved]
-        improved = not kept or kept[-1] is None or validation_loss < kept[-1] - _MIN_IMPROVEMENT
+        if not math.isfinite(loss + (validation_loss or 0)):
+            raise InputError(f"Training diverged in epoch {number}. Lower learning_rate.")
+        kept = [epoch.validation_loss or 0 for epoch in self.epochs if epoch.improved]
+        improved = not kept or validation_loss is None or validation_loss < kept[-1] - _MIN_GAIN
         loss /= float(task.training.weights.sum())
         self.epochs.append(
             Epoch(number, rate, loss, validation_loss, validation_concordance, improved)
