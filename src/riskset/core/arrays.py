@@ -16,6 +16,8 @@ Vector: TypeAlias = Any
 """A list, a NumPy array, or a pandas, Polars or Arrow column."""
 Seed: TypeAlias = int | np.random.Generator | None
 
+_PLAIN = frozenset({pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int8})
+
 
 def rows(mask: Bools) -> str:
     """Count and locate offending rows: `2 rows (positions 4, 17)`."""
@@ -63,6 +65,8 @@ def as_floats(
     """Finite numbers as a contiguous, writable array; missing ones are NaN where allowed."""
     if isinstance(values, np.ndarray) and values.shape == (length,) and values.dtype.kind in "fiub":
         numbers = values
+    elif isinstance(values, pl.Series) and len(values) == length and values.dtype in _PLAIN:
+        numbers = values.to_numpy()
     else:
         series = as_series(values, name, length)
         if not (series.dtype.is_numeric() or series.dtype in (pl.Boolean, pl.Null)):
