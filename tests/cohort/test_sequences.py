@@ -19,6 +19,7 @@ RECORDS = [
     (Event("a", 2, "y", hour=21), "9"),
     (Event("a", 10, "IN", hour=23), "1"),
     (Event("a", 11, "late"), "1"),
+    (Event("a", 49, "eve"), None),
     (Event("a", 50, "OUT"), "2"),
     (Event("a", 60, "after"), "3"),
     (Event("b", 10, "IN", hour=23), "1"),
@@ -79,7 +80,7 @@ def test_codes_carry_their_system_and_value_and_patients_their_age():
 def test_later_records_are_gathered_on_request_and_end_with_follow_up():
     assert visits(sequences_of(through=1))[-1] == (0, ["IN", "late"])
     whole = sequences_of(through=math.inf)
-    assert visits(whole)[-1] == (40, ["OUT"])
+    assert visits(whole)[-1] == (39, ["eve"])
     assert_frame_equal(whole.history().to_frame(), sequences_of().to_frame())
 
 

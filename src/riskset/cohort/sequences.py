@@ -62,7 +62,7 @@ def build_sequences(
     """Each patient's visits up to and including the index date, which is day 0, in cohort order.
 
     `through` also gathers the records of that many later days, for landmarks; `math.inf` gathers
-    all. Records are cut before they are grouped. A code is written `system/code`.
+    all of follow-up. Records are cut before they are grouped. A code is written `system/code`.
     """
     rules = rules or SequenceRules()
     if not through >= 0:
@@ -72,8 +72,10 @@ def build_sequences(
         sexes = records.patients.semi_join(cohort.anchors, "patient_id").select("patient_id", "sex")
         patients = cohort.align(fetch(sexes))
         _check_sources(records, rules, found)
-    if through and isinstance(cohort, Cohort):  # What follows a patient's exit forecasts nothing.
-        found = found.filter(pl.col("day") <= cohort.table["time"].gather(found["row"]))
+    if through and isinstance(cohort, Cohort):
+        # Nothing is forecast from the day of an event, or from after follow-up has ended.
+        last_day = cohort.table["time"] - (cohort.table["event"] > 0).cast(pl.Int64)
+        found = found.filter(pl.col("day") <= last_day.gather(found["row"]))
     if len(cohort) and found.is_empty():
         warn(f"None of the {plural(len(cohort), 'patient')} has a record that [sequences] admits.")
     lived = (cohort.table["index_date"] - cohort.table["birth_date"]).dt.total_days()

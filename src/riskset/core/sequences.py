@@ -39,6 +39,8 @@ class VisitSequences(Printable):
         The distinct codes, sorted. This is not a vocabulary: a model learns its own.
     through
         The last day for which the records are complete.
+    moved
+        Whether `at` has moved day 0 past the start of the outcome's clock.
     """
 
     patients: pl.DataFrame
@@ -50,6 +52,7 @@ class VisitSequences(Printable):
     values: Floats
     code_names: pl.Series
     through: float = 0.0
+    moved: bool = False
 
     @classmethod
     def from_frames(cls, patients: Frame, records: Frame, through: float = 0.0) -> "VisitSequences":
@@ -174,7 +177,8 @@ class VisitSequences(Printable):
     def at(self, day: float | Vector) -> "VisitSequences":
         """The history as it stood on another day, or one day per patient, which becomes day 0.
 
-        Records are cut by their own day, so a long stay keeps only what was known by then.
+        Records are cut by their own day, so a long stay keeps only what was known by then. This
+        is for predicting. To train or evaluate, use `landmark`, which moves the outcome too.
         """
         shift = as_floats(np.full(len(self), day) if np.ndim(day) == 0 else day, "day", len(self))
         if (shift > self.through).any():
@@ -187,6 +191,7 @@ class VisitSequences(Printable):
             patients=self.patients.with_columns(pl.col("age") + shift / DAYS_PER_YEAR),
             visit_days=self.visit_days - np.repeat(shift, self.visit_counts),
             days=self.days - np.repeat(shift, np.diff(self.record_offsets)),
+            moved=self.moved or bool((shift > 0).any()),
         ).history()
 
     def landmark(self, y: Outcome, days: float | Vector) -> tuple["VisitSequences", Outcome]:
@@ -208,7 +213,8 @@ class VisitSequences(Printable):
                 f"Follow-up ends on day {y['time'].max():g}."
             )
         mark, row = np.nonzero(observed)
-        return self[row].at(marks[mark]), _retimed(y[row], y["time"][row] - marks[mark])
+        at_risk = replace(self[row].at(marks[mark]), moved=False)
+        return at_risk, _retimed(y[row], y["time"][row] - marks[mark])
 
     def in_visits(self, y: Outcome) -> Outcome:
         """An outcome in days, recounted in visits after day 0.
@@ -232,8 +238,13 @@ class VisitSequences(Printable):
         return _retimed(y, np.bincount(owner, passed, len(self)) + (y["event"] > 0))
 
     def matched(self, y: Outcome) -> Outcome:
-        """The outcome, checked to have one row per patient."""
+        """The outcome, checked to have one row per patient and to start on day 0."""
         y = as_outcome(y)
+        if self.moved:
+            raise InputError(
+                "These sequences were moved by at(), so they hold visits from after y's clock "
+                "started. Use X.landmark(y, day), which keeps those at risk and restarts it."
+            )
         if len(y) != len(self):
             raise InputError(f"There are {len(self):,} sequences but y has {len(y):,} rows.")
         return y

@@ -63,11 +63,13 @@ class LandmarkEvaluation(Printable):
         """Draw one metric of both models, with its intervals, by landmark."""
         check_choice("metric", metric, METRICS)
         ax = axes(ax)
-        for model, label in zip(MODELS, ("LSTM", "Cox on code counts"), strict=True):
+        nudge = 0.01 * np.ptp(self.counts["landmark"].to_numpy()) or 0.5  # Intervals would overlap.
+        for model, label, side in zip(MODELS, ("LSTM", "Cox on code counts"), (-1, 1), strict=True):
             rows = self.table.filter(metric=metric, model=model)
-            (line,) = ax.plot(rows["landmark"], rows["estimate"], marker="o", label=label)
-            limits = rows["landmark"], rows["lower"].to_numpy(), rows["upper"].to_numpy()
-            ax.vlines(*limits, color=line.get_color(), linewidth=5, alpha=0.35)
+            days = rows["landmark"] + side * nudge
+            (line,) = ax.plot(days, rows["estimate"], marker="o", label=label)
+            ax.vlines(days, rows["lower"].to_numpy(), rows["upper"].to_numpy(), line.get_color())
+        ax.set_xticks(self.counts["landmark"])
         ax.set(xlabel="Landmark (days)", ylabel=METRICS[metric])
         ax.legend(frameon=False)
         return ax

@@ -269,6 +269,9 @@ def test_settings_that_cannot_apply_are_refused(settings, message):
 def test_data_that_cannot_be_used_are_refused():
     with pytest.raises(rs.InputError, match="must be VisitSequences"):
         small().fit(np.ones((len(Y), 2)), Y)
+    for use in small().fit, small().score:
+        with pytest.raises(rs.InputError, match="moved by at"):
+            use(X.at(365)[1:], Y[1:])
     with pytest.raises(rs.InputError, match="No training patient has a visit"):
         small().fit(X.filter(X.days > 0), Y)
     with pytest.raises(rs.InputError, match="Fewer than 5 patients"):

@@ -199,6 +199,10 @@ class SurvivalLSTM(SurvivalModel):
         outputs = self._outputs(self._read(X))
         return self.head_.score(outputs, self.cause_)
 
+    def score(self, X: VisitSequences, y: Outcome, sample_weight: Vector | None = None) -> float:
+        """Harrell's concordance of `predict` with the outcome."""
+        return super().score(X, as_sequences(X).matched(y), sample_weight)
+
     def risk_by_visit(self, X: VisitSequences, horizon: float) -> pl.DataFrame:
         """`patient_id`, `day` and `risk`: the forecast for the next `horizon`, as records arrive.
 
@@ -288,7 +292,7 @@ class SurvivalLSTM(SurvivalModel):
         check_settings(self.get_params())
         self.__dict__.pop("weights_", None)  # A failed refit must not leave a mix of two models.
         y, weights = self._learn_outcome(y, len(as_sequences(X)), sample_weight)
-        return prepare(self, X, y, weights)
+        return prepare(self, X, X.matched(y), weights)
 
 
 def _require_torch() -> None:

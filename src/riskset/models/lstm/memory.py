@@ -12,7 +12,7 @@ from riskset.models.lstm.task import Task
 
 _MB = 2**20
 _LIBRARIES_MB = 620  # Python, riskset and the CPU build of PyTorch, once they have all run.
-_PREPARATION_BYTES = 70  # Per record, for the copies made in splitting, cutting and counting.
+_PREPARATION_BYTES = 50  # Per record, for the copies made in splitting, cutting and counting.
 # The first, current, averaged and best weights, their gradient, Adam's two moments, and a copy.
 _WEIGHT_COPIES = 8
 # Per visit and layer, in units of the hidden size: gates, cells and outputs, and their gradients.
