@@ -40,6 +40,7 @@ def scored_later(fit, predict):
 def ours(folder):
     X, time, event, X_test = read(folder)
     model = rs.SurvivalForest(TREES, LEAF, "sqrt", n_jobs=1)
+    model.fit(X[:2_000], rs.outcome(time, event)[:2_000])
     return scored_later(lambda: model.fit(X, rs.outcome(time, event)), lambda m: m.predict(X_test))
 
 
@@ -48,6 +49,7 @@ def comprisk(folder):
 
     X, time, event, X_test = read(folder)
     model = CompetingRiskForest(TREES, min_samples_leaf=LEAF, n_jobs=1, random_state=0)
+    model.fit(X[:2_000], time[:2_000], event[:2_000])  # Compiling would use up the race's repeats.
     return scored_later(lambda: model.fit(X, time, event), lambda m: m.predict_risk(X_test))
 
 

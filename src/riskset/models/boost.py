@@ -25,8 +25,8 @@ MAX_DEPTH = 12
 
 _MIN_FOLDS, _MAX_FOLDS = 5, 10
 _HELD_OUT_CASES = 600  # Enough to tell when to stop.
-_PATIENCE = 4.0  # Rounds without gain, times the learning rate.
-_MIN_GAIN = 5e-4  # In log likelihood per held-out event.
+_PATIENCE = 5.0  # Rounds without gain, times the learning rate.
+_MIN_GAIN = 3e-4  # In log likelihood per held-out event.
 _SLOPE_VARIANCE = 0.15**2  # Of the calibration slope about 1, before seeing the folds.
 _MAX_LEAF_VALUE = 2.0  # In log hazard, before the learning rate.
 # LightGBM's threads meet many times a tree, which on a busy machine costs more than they save.
@@ -45,7 +45,8 @@ class SurvivalBoost(TreeModel):
     n_estimators
         The most rounds of boosting.
     learning_rate
-        The share of each tree's step that is taken.
+        The share of each tree's step that is taken. By default from 0.2 on up to 100 columns
+        down to 0.08 on hundreds, where a tree is more likely to follow noise.
     max_depth
         The most splits from root to leaf; 1 gives an additive model.
     max_features
@@ -68,7 +69,7 @@ class SurvivalBoost(TreeModel):
     def __init__(
         self,
         n_estimators: int = 2_000,
-        learning_rate: float = 0.15,
+        learning_rate: float | None = None,
         max_depth: int = 3,
         *,
         max_features: float = 0.5,
@@ -110,7 +111,7 @@ class SurvivalBoost(TreeModel):
             for cause in self.causes_:
                 folds = self._folds(y, cause, patient, weights)
                 runs = [_Run(data, settings, y, cause, weights, fold) for fold in folds]
-                n_rounds = self._boost(runs)
+                n_rounds = self._boost(runs, _PATIENCE / settings["learning_rate"])
                 trees, eta = _average(runs, weights)
                 held_out = np.any([np.zeros(len(y), bool), *folds], axis=0)
                 slope = _slope(eta[held_out], y[held_out], cause, weights[held_out])
@@ -137,9 +138,11 @@ class SurvivalBoost(TreeModel):
             raise InputError(f"max_depth can be at most {MAX_DEPTH}, not {depth}.")
         if not isinstance(self.penalty, int | float | np.number) or not 0 <= self.penalty < np.inf:
             raise InputError(f"penalty must be a number from 0, not {self.penalty!r}.")
+        usual_rate = min(max(2 / math.sqrt(n_columns), 0.08), 0.2)
+        rate = usual_rate if self.learning_rate is None else self.learning_rate
         return {
             "objective": "none",
-            "learning_rate": as_share("learning_rate", self.learning_rate),
+            "learning_rate": as_share("learning_rate", rate),
             "max_depth": depth,
             "num_leaves": 2**depth,
             "feature_fraction_bynode": as_share("max_features", self.max_features),
@@ -175,7 +178,7 @@ class SurvivalBoost(TreeModel):
         needed = n_folds if self.cv else math.ceil(n_folds * _HELD_OUT_CASES / cases)
         return [fold == k for k in range(min(needed, n_folds))]
 
-    def _boost(self, runs: list["_Run"]) -> int:
+    def _boost(self, runs: list["_Run"], patience: float) -> int:
         """Advance all runs together, keep the rounds that suit their folds best, and count them."""
         best, best_round = -np.inf, 0
         for n_rounds in range(as_count("n_estimators", self.n_estimators) + 1):
@@ -185,7 +188,7 @@ class SurvivalBoost(TreeModel):
                 best, best_round = loglik, n_rounds
                 for run in runs:
                     run.keep()
-            elif (n_rounds - best_round) * self.learning_rate >= _PATIENCE:
+            elif n_rounds - best_round >= patience:
                 break
         return best_round
 

@@ -98,7 +98,7 @@ def grow_forest(
             rng,
         )
         values = _count_leaves(rows, ends, weights, grid.period, grid.expected)
-        leaves = find_leaves(left_out, sample.binned, root, columns, goes_right, children)
+        leaves = find_leaves(left_out, sample.binned, np.int32(root), columns, goes_right, children)
         tree = Trees(np.array([root], np.int32), columns, goes_right, children, values)
         return tree, left_out, leaves
 
@@ -143,7 +143,7 @@ def _grow(
     weights: Singles,
     limits: Limits,
     rng: np.random.Generator,
-) -> tuple[int, NDArray[np.int32], BinSets, Links, Ints]:
+) -> tuple[np.int32, NDArray[np.int32], BinSets, Links, Ints]:
     """One tree, depth first. Leaves `rows` sorted by leaf, and returns where each leaf ends."""
     room = len(rows) // limits.min_leaf + 2
     columns, goes_right = np.empty(room, np.int32), np.empty(room, np.int64)
@@ -184,7 +184,7 @@ def _grow(
         waiting.append((start, middle, depth + 1, 2 * n_splits))
         n_splits += 1
     children = links[: 2 * n_splits].reshape((n_splits, 2))
-    return np.int64(links[-1]), columns[:n_splits], goes_right[:n_splits], children, ends[:n_leaves]
+    return links[-1], columns[:n_splits], goes_right[:n_splits], children, ends[:n_leaves]
 
 
 @kernel

@@ -97,7 +97,7 @@ def split_flag(
         expected += flag * scores[EXPECTED, i]
         count += flag
     side = np.float64(residual), np.float64(expected), np.float64(count)
-    return statistic(*side, total, len(rows), min_leaf), count
+    return statistic(*side, total, len(rows), min_leaf), side[COUNT]
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +43,7 @@ class Trees:
 
     def __post_init__(self) -> None:
         n_splits, n_leaves = len(self.columns), len(self.values)
-        layout = [
+        layout: list[tuple[NDArray[Any], type, tuple[int, ...]]] = [
             (self.roots, np.int32, (n_leaves - n_splits,)),
             (self.columns, np.int32, (n_splits,)),
             (self.goes_right, np.int64, (n_splits,)),
@@ -62,7 +62,9 @@ class Trees:
     @classmethod
     def join(cls, parts: Sequence["Trees"]) -> "Trees":
         """All the trees of `parts`, in order."""
-        roots, children, n_splits, n_leaves = [], [], 0, 0
+        roots: list[Links] = []
+        children: list[Links] = []
+        n_splits = n_leaves = 0
         for part in parts:
             for moved, links in (roots, part.roots), (children, part.children):
                 moved.append(np.where(links < 0, links - n_leaves, links + n_splits))
@@ -98,7 +100,7 @@ class Trees:
 def find_leaves(
     rows: NDArray[np.uint32],
     binned: Binned,
-    root: int,
+    root: np.int32,
     columns: NDArray[np.int32],
     goes_right: BinSets,
     children: Links,
@@ -146,5 +148,5 @@ def _add_trees(
     values: Values,
 ) -> None:
     for root in roots:
-        leaves = find_leaves(rows, binned, np.int64(root), columns, goes_right, children)
+        leaves = find_leaves(rows, binned, root, columns, goes_right, children)
         add_leaves(totals, rows, leaves, values)
