@@ -26,7 +26,18 @@ def table(seed=0):
 def compared(tmp_path_factory):
     folder = tmp_path_factory.mktemp("compare")
     table().write_csv(folder / "table.csv")
-    words = ["--censored", "alive", "--cause", "stroke", "--horizon", "2", "--models", "age,cox", "--split", "random"]
+    words = [
+        "--censored",
+        "alive",
+        "--cause",
+        "stroke",
+        "--horizon",
+        "2",
+        "--models",
+        "age,cox",
+        "--split",
+        "random",
+    ]
     done = riskset("compare", folder / "table.csv", *OUTCOME, *words, "--out", folder)
     assert done.exit_code == 0, done.output
     return folder
@@ -167,3 +178,79 @@ def test_new_records_with_outcomes_validate_the_model(trained, tmp_path):
     assert float(re.search(r"1,095 +concordance +(\S+)", done.stdout)[1]) > 0.55
     written = pl.read_parquet(tmp_path / "risks.parquet")
     assert (written["risk_1y"] < written["risk_3y"]).all()
+
+
+def compare(folder, frame, *words):
+    frame.write_csv(folder / "table.csv")
+    usual = (
+        "--censored",
+        "alive",
+        "--cause",
+        "stroke",
+        "--horizon",
+        2,
+        "--models",
+        "cox",
+        "--split",
+        "random",
+    )
+    return riskset("compare", folder / "table.csv", *OUTCOME, *usual, *words, "--out", folder)
+
+
+@pytest.mark.parametrize(
+    ("change", "words", "message"),
+    [
+        ({"last": pl.min_horizontal("days", 3)}, "", "'last' mostly repeats the follow-up"),
+        ({"kind": pl.when(pl.col("status") == "stroke").then(1 + pl.col("age"))}, "", "tells who"),
+        ({"ended": pl.col("status") != "alive"}, "", "'ended' tells who had the event"),
+        ({"name": pl.format("Name{}x", pl.int_range(400) // 2)}, "", "like a name"),
+        ({}, "--cause alive", "'alive' means censored"),
+        ({}, "--named days", "another part to play"),
+        ({"ID": pl.int_range(400) // 2, "from": pl.col("days") / 2}, "--entry from", "start-stop"),
+    ],
+)
+def test_what_would_leak_is_refused(tmp_path, change, words, message):
+    done = compare(tmp_path, table().with_columns(**change), *words.split())
+    assert done.exit_code == 2
+    assert message in done.stderr
+
+
+def test_a_serial_number_is_no_predictor_and_one_patients_rows_show_no_level(tmp_path):
+    row, rarity = pl.int_range(400), pl.when(pl.col("ID") == 0).then(pl.lit("Progeria"))
+    frame = (
+        table()
+        .sort("days")
+        .with_columns(number=3 * row, ID=pl.when(row < 8).then(0).otherwise(row))
+    )
+    common = (
+        pl.when(pl.col("age") > pl.col("age").median())
+        .then(pl.lit("old"))
+        .otherwise(pl.lit("young"))
+    )
+    frame = frame.with_columns(dx=rarity.otherwise(common)).drop("age")
+    assert "Not used to predict: 'ID', 'number'" in compare(tmp_path, frame).stdout
+    text = (tmp_path / "results.json").read_text()
+    assert json.loads(text)["cohort"]["patients"] == 393
+    assert '"young"' in text
+    assert "Progeria" not in text
+
+
+def test_with_few_events_by_the_horizon_only_concordance_is_shared(tmp_path):
+    third = table().filter(status="stroke")["days"].sort()[2]
+    done = compare(tmp_path, table(), "--horizon", third, "--split", "cv")
+    assert "imprecise" in done.stdout, done.output
+    found = json.loads((tmp_path / "results.json").read_text())["prediction"]
+    assert found["models"]["cox"]["concordance"]["lower"] > 0.5
+    assert not {"auc", "brier", "observed_expected"} & set(found["models"]["cox"])
+    assert not found["calibration"]
+
+
+def test_a_model_saved_from_python_reads_categories_as_a_file_spells_them(tmp_path):
+    X, y = cohort(200)
+    X = X.select("age", old=pl.col("age") > pl.col("age").median(), dose=pl.format("{}.0", "flag"))
+    model = rs.Cox(strata="old", cause=2).fit(X, y)
+    rs.save(model, tmp_path / "cox.riskset")
+    X.to_pandas().to_csv(tmp_path / "new.csv", index=False)
+    paths = tmp_path / "cox.riskset", tmp_path / "new.csv", "--out", tmp_path / "risks.csv"
+    assert "risk of cause 2" in riskset("predict", *paths, "--horizon", 2).stdout
+    np.testing.assert_allclose(pl.read_csv(paths[-1])["risk"], model.predict_risk(X, 2)[:, 0])

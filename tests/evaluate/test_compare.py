@@ -89,6 +89,24 @@ def test_selection_among_noise_does_not_flatter():
     assert found.table["lower"].item() < 0.5 < found.table["upper"].item()
 
 
+def test_a_horizon_before_any_training_event_does_not_tie_the_ranking():
+    first = Y["time"][Y["event"] == 1].min()
+    test = TEST | (Y["time"] == first)
+    found = compare(split=test, horizon=first)
+    assert found.predictions()["risk"].max() == 0
+    assert found.table["concordance"][0] == pytest.approx(
+        compare(split=test).table["concordance"][0], abs=0.01
+    )
+
+
+def test_patients_scored_by_different_fits_are_never_compared():
+    # Holding out the site with more events lowers the risks for it, which pooling would punish.
+    site = (Y["event"] == 1) ^ (np.arange(len(Y)) % 4 == 0)
+    flat = {"flat": rs.AgeCurves()}
+    found = compare(flat, X.with_columns(age=50.0), split=rs.split_by_site(site))
+    assert found.table.select("concordance", "auc").row(0) == pytest.approx((0.5, 0.5))
+
+
 def test_columns_chosen_from_the_data_are_chosen_on_training_rows():
     seen = []
     compare(X=lambda rows: seen.append(rows) or X)
@@ -138,6 +156,8 @@ def test_splits_by_time_and_site():
         ({"split": Y["event"] == 0}, "both need events"),
         ({"split": "cv", "y": rs.outcome(Y["time"], np.arange(len(Y)) < 3)}, "too few for 5 folds"),
         ({"horizon": 50}, "Among the test patients.*choose a horizon"),
+        ({"horizon": 0}, "No test patient has the event by the horizon 0"),
+        ({"split": TEST | (Y["time"] > 1.5)}, "training patients can end as early"),
         ({"split": 3}, "split must be"),
         ({"models": ["coxnett"]}, "Did you mean 'coxnet'"),
         ({"models": {"plain": rs.Cox()}}, "Model 'plain': Column 'lab' is missing"),

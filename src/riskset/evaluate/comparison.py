@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from riskset.core.arrays import Vector
+from riskset.core.arrays import Ints, Vector, rows
 from riskset.core.display import Printable, axes, plain
 from riskset.core.errors import InputError, check_choice
-from riskset.core.outcome import Outcome, as_outcome, check_intervals, resolve_cause
+from riskset.core.outcome import Outcome, as_outcome, enters_late, resolve_cause
 from riskset.evaluate.fitting import configured, indexable, run_jobs
 from riskset.evaluate.importance import Importance, permutation_importance
 from riskset.evaluate.lineup import standard_models
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _STEPS_TO_HORIZON = 10
+_EVENTS_TO_RANK = 30
 
 
 def compare(
@@ -71,7 +72,7 @@ def compare(
         3 times; "auto" takes "cv" below 500 events. Or the share to test on, True for each
         test row, `split_by_time(...)` or `split_by_site(...)`.
     groups
-        The patient of each row, where one has several.
+        The patient of each row, where one has several episodes, each with its own time 0.
     sequences
         The same patients' `VisitSequences`, for an LSTM.
     n_resamples
@@ -84,19 +85,22 @@ def compare(
     y, horizon = as_outcome(y), as_horizon(horizon)
     cause = resolve_cause(y, _stated_cause(models, cause))
     patient = patient_numbers(groups, len(y))
-    check_intervals(y, patient)
+    _refuse_intervals(y, patient)
     split = resolve_split(split, y, cause, patient, random_state)
     test = _held_out(y, patient, split, cause, horizon)
     table = X if X is None or callable(X) else indexable(X)
     inputs = Inputs(table, sequences, y, None if groups is None else patient)
     models = {name: configured(model, cause=cause) for name, model in models.items()}
 
-    every = run_trials(models, inputs, split, test.times, n_jobs)
+    ranked_at = _ranking_time(y, split, cause, horizon)
+    every = run_trials(models, inputs, split, test.times, ranked_at, n_jobs)
     trials = {name: [trial for trial in every if trial.name == name] for name in models}
     predictions = {name: gather(own, split) for name, own in trials.items()}
     jobs = [(test, own, n_resamples, random_state) for own in predictions.values()]
     measures = dict(zip(models, run_jobs("Resampling", measure, jobs, n_jobs), strict=True))
-    return Comparison(horizon, split, test, inputs, trials, predictions, measures, n_jobs)
+    return Comparison(
+        horizon, split, test, inputs, trials, predictions, measures, ranked_at, n_jobs
+    )
 
 
 def _stated_cause(models: Mapping[str, Any], cause: int | None) -> int | None:
@@ -113,14 +117,48 @@ def _stated_cause(models: Mapping[str, Any], cause: int | None) -> int | None:
     return stated.pop() if stated else None
 
 
-def _held_out(y: Outcome, patient: Any, split: Split, cause: int, horizon: float) -> HeldOut:
+def _refuse_intervals(y: Outcome, patient: Ints) -> None:
+    if enters_late(y) and (repeated := np.bincount(patient)[patient] > 1).any():
+        raise InputError(
+            f"Patients have several start-stop rows, in {rows(repeated)}. A later row holds what "
+            "was unknown at time 0, when the risk is predicted. Keep one row per patient, with "
+            "the first predictors and the whole follow-up."
+        )
+
+
+def _training_end(y: Outcome, split: Split) -> float:
+    """The last time that every training set reaches."""
+    return min(
+        y["time"][fold != k].max()
+        for fold in split.folds
+        for k in np.unique(fold[fold != TRAINING])
+    )
+
+
+def _ranking_time(y: Outcome, split: Split, cause: int, horizon: float) -> float:
+    """The horizon, unless so few events precede it that the risks by then are noise, or all 0."""
+    enough = np.sort(y["time"][y["event"] == cause])[:_EVENTS_TO_RANK][-1]
+    return float(np.clip(enough, horizon, _training_end(y, split)))
+
+
+def _held_out(y: Outcome, patient: Ints, split: Split, cause: int, horizon: float) -> HeldOut:
     """The test rows. A horizon that they cannot judge is refused before any fitting."""
     tested = split.folds[0] != TRAINING
+    if (first := y["time"][tested & (y["event"] == cause)].min()) > horizon:
+        raise InputError(
+            f"No test patient has the event by the horizon {horizon:g}, so the risks cannot be "
+            f"judged. The first has it at {first:g}: choose a horizon well after that."
+        )
     try:
         known = Horizon(y[tested], cause, horizon)
         known.require_contrast(known.masses(np.ones(tested.sum())), "The accuracy")
     except InputError as error:
         raise InputError(f"Among the test patients: {error}") from None
+    if (end := _training_end(y, split)) < horizon:
+        raise InputError(
+            f"Follow-up of the training patients can end as early as {end:g}, so the risk by the "
+            f"horizon {horizon:g} cannot be learned. Choose a horizon from 0 to {end:g}."
+        )
     times = np.linspace(0, horizon, _STEPS_TO_HORIZON + 1)
     numbers = np.unique(patient[tested], return_inverse=True)[1]
     return HeldOut(y[tested], numbers, split.folds[:, tested], cause, times)
@@ -141,6 +179,7 @@ class Comparison(Printable):
     _trials: dict[str, list[Trial]]
     _predictions: dict[str, Predictions]
     _measures: dict[str, Measures]
+    _ranked_at: float
     _n_jobs: int | None
 
     @cached_property
@@ -188,16 +227,14 @@ class Comparison(Printable):
 
     def predictions(self, name: str | None = None) -> pl.DataFrame:
         """Each tested `row` with its `fold`, held-out `score` and `risk`, from the first repeat."""
-        own, rows = (
-            self._predictions[self._checked(name)],
-            np.flatnonzero(self.split.folds[0] != TRAINING),
-        )
+        own = self._predictions[self._checked(name)]
         columns = {
+            "row": np.flatnonzero(self.split.folds[0] != TRAINING),
             "fold": self.held_out.folds[0],
             "score": own.score[0],
             "risk": own.risk[0, :, -1],
         }
-        return pl.DataFrame({"row": rows, **columns})
+        return pl.DataFrame(columns)
 
     def calibration(self, name: str | None = None, n_groups: int = 10) -> Calibration:
         """One model's calibration curve."""
@@ -222,7 +259,7 @@ class Comparison(Printable):
             if trial.model is not None and (y["event"] == self.held_out.cause).any():
                 X = self._inputs.table(trial.model, trial.training)[trial.test]
                 found.append(
-                    permutation_importance(trial.model, X, y, horizon=self.horizon, **options)
+                    permutation_importance(trial.model, X, y, horizon=self._ranked_at, **options)
                 )
         table = (
             pl.concat(own.table for own in found)
@@ -241,7 +278,13 @@ class Comparison(Printable):
         return self._inputs.y
 
     @property
-    def training_rows(self) -> Any:
+    def patients(self) -> Ints:
+        """The patient of every row, as a number from 0."""
+        groups = self._inputs.groups
+        return np.arange(len(self.outcome)) if groups is None else groups
+
+    @property
+    def training_rows(self) -> Ints:
         """The rows on which `models` were fitted."""
         return np.flatnonzero((self.split.folds[0] == TRAINING) | (not self.split.is_holdout))
 
@@ -258,12 +301,10 @@ class Comparison(Printable):
     def plot(self, ax: Axes | None = None, metric: str = "concordance") -> Axes:
         """Draw one metric of every model, with its interval."""
         check_choice("metric", metric, METRICS)
-        ax, rows = axes(ax), self.metrics.filter(metric=metric).reverse()
-        (dots,) = ax.plot(rows["estimate"], range(len(rows)), "o")
-        ax.hlines(
-            range(len(rows)), rows["lower"].to_numpy(), rows["upper"].to_numpy(), dots.get_color()
-        )
-        ax.set_yticks(range(len(rows)), list(map(plain, rows["model"])))
+        ax, shown = axes(ax), self.metrics.filter(metric=metric).reverse()
+        (dots,) = ax.plot(shown["estimate"], at := range(len(shown)), "o")
+        ax.hlines(at, shown["lower"].to_numpy(), shown["upper"].to_numpy(), dots.get_color())
+        ax.set_yticks(at, list(map(plain, shown["model"])))
         ax.set_xlabel(metric.replace("_", " ").capitalize())
         return ax
 

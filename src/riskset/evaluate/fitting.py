@@ -63,7 +63,7 @@ def fit_rows(model: Any, X: Any, y: Outcome, rows: Ints | slice, **per_row: Any)
 
 
 def ranking(model: Any, X: Any, y: Outcome, horizon: float | None) -> Floats:
-    """What to rank patients by: the model's score or, when causes compete, the risk itself."""
+    """What to rank patients by. Where causes compete, a high hazard need not mean a high risk."""
     if horizon is None or len(causes_of(y)) < 2:
         return model.predict(X)
     return model.predict_risk(X, horizon)[:, 0]

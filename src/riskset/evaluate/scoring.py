@@ -90,7 +90,7 @@ def _judge(test: HeldOut, fold: Ints, score: Floats, risk: Floats) -> Callable[[
     harrell = ComparablePairs.of(test.y, test.cause, fold if fold.any() else None).rank(score)
     known = Horizon(test.y, test.cause, horizon)
     errors = known.squared_error(risk)
-    auc, calibrator = known.pairs().rank(risk), Calibrator(test.y, risk, horizon, test.cause)
+    auc, calibrator = known.pairs(fold).rank(risk), Calibrator(test.y, risk, horizon, test.cause)
 
     def judge(counts: Floats) -> Floats:
         values = np.full(len(RESAMPLED), np.nan)

@@ -9,8 +9,8 @@ from sklearn.base import clone
 
 from riskset.core.arrays import Floats, Ints
 from riskset.core.errors import InputError
-from riskset.core.outcome import Outcome, causes_of
-from riskset.evaluate.fitting import fit_rows, indexable, run_jobs
+from riskset.core.outcome import Outcome
+from riskset.evaluate.fitting import fit_rows, indexable, ranking, run_jobs
 from riskset.evaluate.scoring import Predictions
 from riskset.evaluate.splits import TRAINING, Split
 from riskset.models.lstm import SurvivalLSTM
@@ -63,11 +63,16 @@ class Trial:
 
 
 def run_trials(
-    models: Mapping[str, Any], inputs: Inputs, split: Split, times: Floats, n_jobs: int | None
+    models: Mapping[str, Any],
+    inputs: Inputs,
+    split: Split,
+    times: Floats,
+    ranked_at: float,
+    n_jobs: int | None,
 ) -> list[Trial]:
     """Every model on every fold. Only the first repeat keeps its fitted models."""
     jobs = [
-        (name, model, inputs, repeat, fold == k, times)
+        (name, model, inputs, repeat, fold == k, times, ranked_at)
         for name, model in reversed(models.items())  # The slowest tend to be listed last.
         for repeat, fold in enumerate(split.folds)
         for k in np.unique(fold[fold != TRAINING])
@@ -76,14 +81,19 @@ def run_trials(
 
 
 def _trial(
-    name: str, model: Any, inputs: Inputs, repeat: int, is_test: Any, times: Floats
+    name: str,
+    model: Any,
+    inputs: Inputs,
+    repeat: int,
+    is_test: Any,
+    times: Floats,
+    ranked_at: float,
 ) -> Trial:
     training, test = np.flatnonzero(~is_test), np.flatnonzero(is_test)
     fitted, table = inputs.fit(name, model, training)
     try:
         risk = fitted.predict_risk(table[test], times)
-        # Where causes compete, a high hazard need not mean a high risk.
-        score = risk[:, -1] if len(causes_of(inputs.y)) > 1 else fitted.predict(table[test])
+        score = ranking(fitted, table[test], inputs.y, ranked_at)
     except InputError as error:
         raise InputError(f"Model {name!r}, on the test patients: {error}") from None
     return Trial(name, repeat, training, test, None if repeat else fitted, score, risk)

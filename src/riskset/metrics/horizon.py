@@ -106,10 +106,11 @@ class Horizon:
         """Per row, the term of the Brier score."""
         return (self.is_case - risk) ** 2
 
-    def pairs(self) -> ComparablePairs:
-        """Each case with each other row. Weighted by masses, their concordance is the AUC."""
-        case = self.is_case.astype(np.int64)
-        return ComparablePairs(case - 1, np.zeros_like(case), 1 - case, 1)
+    def pairs(self, strata: Ints | None = None) -> ComparablePairs:
+        """Each case with the non-cases of its stratum. Weighted by masses, they give the AUC."""
+        own = np.zeros(len(self.is_case), np.int64) if strata is None else strata
+        slot = np.where(self.is_case, own, -1)
+        return ComparablePairs(slot, own, own + ~self.is_case, int(own.max()) + 1)
 
     def require_contrast(self, masses: Floats, measure: str) -> None:
         """Refuse a measure that compares cases with others, when either is lacking."""

@@ -39,6 +39,7 @@ CLASSES = {
     "ImputerMatcher": "riskset.prepare.impute_matching:Matcher",
     "LSTMArchitecture": "riskset.models.lstm.architecture:Architecture",
     "LSTMEncoder": "riskset.models.lstm.inputs:Encoder",
+    "LSTMLinearTerm": "riskset.models.lstm.linear:LinearTerm",
     "LSTMVocabulary": "riskset.models.lstm.vocabulary:Vocabulary",
     "MultiStateCox": "riskset.models.multistate:MultiStateCox",
     "NormalScore": "riskset.prepare.normal_scores:NormalScore",

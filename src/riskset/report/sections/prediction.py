@@ -29,7 +29,9 @@ _ACROSS = 3
 def figures(data: Row) -> dict[str, Figure]:
     if not data["models"]:
         return {}
-    drawn = {"leaderboard": _leaderboard(data), "calibration": _calibration(data)}
+    drawn = {"leaderboard": _leaderboard(data)}
+    if data["calibration"]:
+        drawn["calibration"] = _calibration(data)
     explanation = data["explanation"] or {}
     if explanation.get("importance"):
         drawn["importance"] = _importance(explanation["importance"])

@@ -92,12 +92,11 @@ class StoredPredictor:
         ids = [patient] if patient else ID_NAMES
         labels = [variable.name for variable in variables if variable.kind == "category"]
         ready = ReadyTable(path, read_table(path, ids=[*ids, *labels], options=options), options)
-        X = pl.DataFrame({own.name: ready.table[ready.name(own.name)] for own in variables})
-        who = (
-            ready.table[ready.ids(patient)[:1]]
-            if ready.ids(patient)
-            else pl.DataFrame({"row": range(1, len(X) + 1)})
+        X = pl.DataFrame(
+            {own.name: _respelt(ready.table[ready.name(own.name)], own.levels) for own in variables}
         )
+        found = ready.ids(patient)
+        who = ready.table[found[:1]] if found else pl.DataFrame({"row": range(1, len(X) + 1)})
         table = self._risks(who, X)
         notes = [f"Predicted for {plural(len(table), 'row')}, {self._when()}."]
         if not any(roles.values()):
@@ -185,7 +184,11 @@ class StoredPredictor:
 
     def _when(self) -> str:
         times = ", ".join(f"{time:g}" for time in self.horizons.values())
-        return f"at {times} days" if self.recipe.cohort else f"at time {times}"
+        when = f"at {times} days" if self.recipe.cohort else f"at time {times}"
+        # A file from `riskset.save` keeps the codes of its own training outcome.
+        if self.recipe.horizon is None and len(self.model.causes_) > 1:
+            return f"{when}, the risk of cause {self.model.cause_}"
+        return when
 
 
 def _time(text: str, recipe: Recipe) -> float:
@@ -202,11 +205,25 @@ def _time(text: str, recipe: Recipe) -> float:
 def _variables(model: Any) -> list[Variable]:
     """The columns that a model reads, found at its first step."""
     if isinstance(model, Pipeline):
-        return _variables(model[0])
+        return _variables(next(own for _, own in model.steps if own not in (None, "passthrough")))
     if isinstance(model, Wrapper):
         return _variables(model.model_)
     if not hasattr(model, "schema_"):
         raise InputError("This model reads visits, so it needs a study file, not a table.")
-    strata = model.strata_.columns if getattr(model, "strata_", None) else ()
-    own = [variable for variable in model.schema_.variables if variable.name not in strata]
-    return [*own, *(Variable(name, "category") for name in strata)]
+    variables = {variable.name: variable for variable in model.schema_.variables}
+    if strata := getattr(model, "strata_", None):
+        for name, levels in zip(strata.columns, strata.levels, strict=True):
+            variables[name] = Variable(name, "category", tuple(levels.unique()))
+    return list(variables.values())
+
+
+def _respelt(column: pl.Series, levels: Sequence[str]) -> pl.Series:
+    """Categories as training spelt them, which a file may give as TRUE for true or 1 for 1.0."""
+    if not levels:
+        return column
+    text, known = column.cast(pl.String), pl.Series(levels, dtype=pl.String)
+    keys, wanted = (
+        own.str.normalize("NFC").str.to_lowercase().str.strip_suffix(".0") for own in (known, text)
+    )
+    clear = keys.is_unique()
+    return wanted.replace_strict(keys.filter(clear), known.filter(clear), default=text)

@@ -25,7 +25,7 @@ _NO_BASIS = ("age", "lstm")
 class Explanation:
     """One `model`'s `importance` and partial `dependence`, with a Cox model's `effects` beside.
 
-    `X` and `y` are the rows on which the effects were drawn, and `labels` word the columns.
+    `X` and `y` have each patient's first row, so that rows count patients. `labels` word columns.
     """
 
     model: str
@@ -94,6 +94,8 @@ def explain(
     if name is None:
         return None
     models, horizon = comparison.models, comparison.horizon
+    first = np.sort(np.unique(comparison.patients, return_index=True)[1])
+    X, y = X if len(first) == len(X) else X[first], comparison.outcome[first]
     repeats = 2 if comparison.split.is_holdout else 1
     with step("Explaining the model"), quietly():
         importance = comparison.importance(
@@ -111,9 +113,7 @@ def explain(
             for own in drawn
             if cox and own in models[cox].variables_
         ]
-    return Explanation(
-        name, importance, dependence, cox, effects, X, comparison.outcome, horizon, labels
-    )
+    return Explanation(name, importance, dependence, cox, effects, X, y, horizon, labels)
 
 
 def _unusual(column: pl.Series) -> int:

@@ -1,14 +1,16 @@
 """The outcome of a model comparison, and what of it may be shared."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from riskset.core.arrays import Bools, Ints
 from riskset.core.display import Printable
 from riskset.evaluate.comparison import Comparison
 from riskset.evaluate.lineup import LINEUP
+from riskset.evaluate.scoring import METRICS
 from riskset.evaluate.selection import SelectedModel
 from riskset.study.disclosure import Disclosure
 from riskset.study.prediction.explanation import Explanation
@@ -29,31 +31,27 @@ class ModelComparison(Printable):
 
     def shareable(self, disclosure: Disclosure) -> Document:
         comparison, test = self.comparison, self.comparison.held_out
-        is_case = test.y["event"] == test.cause
-        tested = np.bincount(~is_case, minlength=2)
-        untested = np.bincount(comparison.outcome["event"] != test.cause, minlength=2) - tested
-        (events, _, patients), *_ = disclosure.table([tested, untested])
-        by_horizon = int((is_case & (test.y["time"] <= comparison.horizon)).sum())
+        tested = cases_and_others(test.y["event"] == test.cause, test.patient)
+        everyone = cases_and_others(comparison.outcome["event"] == test.cause, comparison.patients)
+        (events, _, patients), *_ = disclosure.table([tested, everyone - tested])
         described = {
             "horizon": comparison.horizon,
             "horizon_words": self.horizon,
             "split": comparison.split.description,
             "test": {"patients": patients, "events": events},
         }
-        if disclosure.is_small(by_horizon):
+        if disclosure.is_small(tested[0]):
             return described | {"models": {}}
-        cautions = [
-            f"Fewer than {_RELIABLE_EVENTS} test patients had the event by the horizon, so the "
-            "measures are imprecise, and those of calibration most of all."
-        ]
-        leaders = comparison.names[:_PLOTTED_MODELS]
+        # Concordance rests on all the events; the other measures, on those by the horizon.
+        at_horizon = not disclosure.is_small(*self._by_horizon())
+        leaders = comparison.names[:_PLOTTED_MODELS] if at_horizon else []
         return described | {
-            "models": self._leaderboard(),
+            "models": self._leaderboard(METRICS if at_horizon else ["concordance"]),
             "best": comparison.best,
             "calibration": {name: self._calibration(name, disclosure) for name in leaders},
-            "decision_curve": self._decision_curve(disclosure),
+            "decision_curve": self._decision_curve(disclosure) if at_horizon else [],
             "explanation": self.explanation and self.explanation.shareable(disclosure),
-            "cautions": cautions if by_horizon < _RELIABLE_EVENTS else [],
+            "cautions": self._cautions() if at_horizon else [],
             "methods": f"Prediction models were compared by {comparison.split.description}. "
             "Variables, bins, imputation and tuning were learned from training patients alone. "
             "The AUC, Brier score and calibration are weighted for censoring, and count a "
@@ -61,12 +59,27 @@ class ModelComparison(Printable):
             "concordance, come from resampling the test patients.",
         }
 
-    def _leaderboard(self) -> Mapping[str, Document]:
+    def _by_horizon(self) -> Ints:
+        test = self.comparison.held_out
+        return cases_and_others(self._is_case(), test.patient)
+
+    def _is_case(self) -> Bools:
+        test = self.comparison.held_out
+        return (test.y["event"] == test.cause) & (test.y["time"] <= self.comparison.horizon)
+
+    def _cautions(self) -> list[str]:
+        caution = (
+            f"Fewer than {_RELIABLE_EVENTS} test patients had the event by the horizon, so the "
+            "measures are imprecise, and those of calibration most of all."
+        )
+        return [caution] if self._by_horizon()[0] < _RELIABLE_EVENTS else []
+
+    def _leaderboard(self, metrics: Sequence[str]) -> Mapping[str, Document]:
         comparison = self.comparison
         behind = comparison.differences().filter(metric="concordance")
         board = {}
         for name, model in ((name, comparison.models[name]) for name in comparison.names):
-            own = comparison.metrics.filter(model=name)
+            own = comparison.metrics.filter(pl.col("metric").is_in(metrics), model=name)
             board[name] = {
                 "description": LINEUP[name].description,
                 "variables": len(model.variables_) if isinstance(model, SelectedModel) else None,
@@ -89,9 +102,8 @@ class ModelComparison(Printable):
 
     def _decision_curve(self, disclosure: Disclosure) -> pl.DataFrame | list[Document]:
         """At thresholds between which lie no patients, or enough with and without the event."""
-        comparison, y = self.comparison, self.comparison.held_out.y
+        comparison, is_case = self.comparison, self._is_case()
         risk = comparison.predictions()["risk"].to_numpy()
-        is_case = (y["event"] == comparison.held_out.cause) & (y["time"] <= comparison.horizon)
         percent = np.arange(1, min(np.quantile(100 * risk, 0.99), 80))
         thresholds = disclosure.grid(
             [percent[4::5] / 100, percent / 100], [risk[is_case], risk[~is_case]]
@@ -102,4 +114,9 @@ class ModelComparison(Printable):
 
     def _display(self) -> tuple[str, pl.DataFrame | None]:
         heading = f"Prediction at {self.horizon}, judged by {self.comparison.split.description}"
-        return heading, self.comparison._display()[1]
+        return "\n".join([heading, *self._cautions()]), self.comparison._display()[1]
+
+
+def cases_and_others(is_case: Bools, patient: Ints) -> Ints:
+    """How many patients have a row that is a case, and how many have none."""
+    return np.bincount(np.bincount(patient, is_case) == 0, minlength=2)

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from riskset.core.arrays import Ints
 from riskset.core.display import Printable
 from riskset.core.errors import InputError, check_choice, listing
 from riskset.core.outcome import Outcome
@@ -18,9 +19,10 @@ from riskset.evaluate.lineup import DEFAULT, expand_names, standard_models
 from riskset.evaluate.splits import split_by_site, split_by_time
 from riskset.study.disclosure import Disclosure
 from riskset.study.prediction.explanation import explain
-from riskset.study.prediction.findings import ModelComparison
+from riskset.study.prediction.findings import ModelComparison, cases_and_others
 from riskset.study.prediction.ready import ID_NAMES, ReadyTable, size_in_words
 from riskset.study.prediction.recipe import Recipe
+from riskset.study.prediction.screening import check_predictors, is_serial_number
 from riskset.study.results import Document, Results, StoredModel
 
 
@@ -52,10 +54,12 @@ class TableSummary(Printable):
     """The size of a ready table, and the part that each column played."""
 
     outcome: Outcome
+    patient: Ints
     design: dict[str, str]
 
     def shareable(self, disclosure: Disclosure) -> Document:
-        size, events = len(self.outcome), int((self.outcome["event"] == 1).sum())
+        events, others = cases_and_others(self.outcome["event"] == 1, self.patient)
+        size = events + others
         return {
             "patients": disclosure.count(size),
             "events": disclosure.count(events, size),
@@ -79,12 +83,9 @@ def compare_table(path: Path, request: TableRequest, options: TableOptions) -> R
     ready = ReadyTable(path, table, options)
     y = ready.outcome(request.time, request.event, request.entry, request.censored, request.cause)
     ids = ready.ids(request.patient)
-    roles = filter(None, [request.time, request.event, request.entry])
-    left_out = [*ids, *map(ready.name, filter(None, [request.split_by, *request.exclude]))]
-    X = table.cast({ready.name(name): pl.Categorical for name in request.categories})
-    X = X.select(pl.selectors.all() - pl.selectors.by_name(*map(ready.name, roles), *left_out))
-    if not X.width:
-        raise InputError(f"{path} has no column left to predict from.")
+    named = list(map(ready.name, request.named))
+    X, left_out = _predictors(ready, request, ids, named)
+    check_predictors(X, y)
     age = (
         ready.name(request.age)
         if request.age
@@ -93,7 +94,6 @@ def compare_table(path: Path, request: TableRequest, options: TableOptions) -> R
     if age is None and "age" in request.models:
         raise InputError(f"{path} has no column 'age'. Name it with --age.")
     names = [name for name in names if age or name != "age"]
-    named = list(map(ready.name, request.named))
     patients = ready.complete(ids[0]) if ids else None
     comparison = compare(
         standard_models(names, named=named, age=age or "age", random_state=request.seed),
@@ -107,7 +107,7 @@ def compare_table(path: Path, request: TableRequest, options: TableOptions) -> R
     )
     explanation = explain(comparison, X, {}, request.explain, request.seed)
     parts: dict[str, Any] = {
-        "cohort": TableSummary(y, _design(request, X, named, left_out)),
+        "cohort": TableSummary(y, comparison.patients, _design(request, X, named, left_out)),
         "prediction": ModelComparison(comparison, f"time {request.horizon:g}", explanation),
     }
     recipe = Recipe(horizon=request.horizon).stored()
@@ -115,6 +115,27 @@ def compare_table(path: Path, request: TableRequest, options: TableOptions) -> R
     return Results(
         f"Risk prediction in {path.name}", parts, request.seed, request.min_count, models
     )
+
+
+def _predictors(
+    ready: ReadyTable, request: TableRequest, ids: list[str], named: list[str]
+) -> tuple[pl.DataFrame, list[str]]:
+    """The predictors, and the names of the other columns apart from the outcome's."""
+    roles = list(map(ready.name, filter(None, [request.time, request.event, request.entry])))
+    left_out = [*ids, *map(ready.name, filter(None, [request.split_by, *request.exclude]))]
+    if taken := [name for name in named if name in roles + left_out]:
+        raise InputError(f"--named lists {listing(taken)}, which has another part to play.")
+    rest = [own for own in ready.table if own.name not in roles + left_out]
+    left_out += [own.name for own in rest if own.name not in named and is_serial_number(own)]
+    categories = set(map(ready.name, request.categories))
+    X = pl.DataFrame(
+        own.cast(pl.Categorical) if own.name in categories else own
+        for own in rest
+        if own.name not in left_out
+    )
+    if not X.width:
+        raise InputError(f"{ready.path} has no column left to predict from.")
+    return X, left_out
 
 
 def _split(ready: ReadyTable, request: TableRequest) -> Any:

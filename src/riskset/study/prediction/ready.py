@@ -12,7 +12,7 @@ from riskset.core.table_files import folded
 from riskset.core.table_options import TableOptions
 from riskset.core.tables import file_rows, find_column, yes_no
 
-ID_NAMES = ("patient_id", "subject_id", "person_id", "id")
+ID_NAMES = ("patient_id", "subject_id", "person_id", "id", "pid", "patid", "eid", "mrn")
 
 
 @dataclass(frozen=True)
@@ -66,12 +66,15 @@ class ReadyTable:
         where = f"Column {column.name!r} of {self.path} holds {listing(found)}"
         if censored is None and not column.dtype.is_numeric():
             try:
-                column = yes_no(column).cast(pl.Int8)
+                answers = yes_no(column)
             except InputError:
                 raise InputError(f"{where}. Say which means censored, with --censored.") from None
+            if cause is not None and cause.lower() in _words(column.filter(answers)):
+                cause = None
+            column = answers.cast(pl.Int8)
         elif censored is None and 0 not in found and found.to_list() != [1]:
             raise InputError(f"{where} and no 0. Say which means censored, with --censored.")
-        words = column.cast(pl.String).str.to_lowercase()
+        words = _words(column)
         values = words.unique().sort().to_list()
         for option, value in ("--censored", censored), ("--cause", cause):
             if value is not None and value.lower() not in values:
@@ -80,6 +83,8 @@ class ReadyTable:
         if cause is None and len(causes) > 1:
             raise InputError(f"{where}. Say which is the event of interest, with --cause.")
         if cause is not None:
+            if cause.lower() not in causes:
+                raise InputError(f"{where}, and {cause!r} means censored. Give another --cause.")
             causes.sort(key=lambda value: value != cause.lower())
         return words.replace_strict(causes, np.arange(len(causes)) + 1, default=0)
 
@@ -87,6 +92,10 @@ class ReadyTable:
         if faulty.any():
             where = file_rows(self.path, faulty, self.options)
             raise InputError(f"Column {column.name!r} {problem} in {where}. Correct those rows.")
+
+
+def _words(column: pl.Series) -> pl.Series:
+    return column.cast(pl.String).str.to_lowercase()
 
 
 def size_in_words(y: Outcome) -> str:

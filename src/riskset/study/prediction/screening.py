@@ -1,0 +1,58 @@
+"""Columns of a ready table that must not be predictors: identifiers, and the outcome again."""
+
+import numpy as np
+import polars as pl
+
+from riskset.core.errors import InputError
+from riskset.core.outcome import Outcome
+
+_MANY = 20
+_RARE_LEVEL = 5
+_ALL_BUT = 0.99
+
+
+def is_serial_number(column: pl.Series) -> bool:
+    """Whether whole numbers all differ, though a measurement of that spread would often repeat.
+
+    Row numbers and ids often follow the outcome, as when a file was sorted by it.
+    """
+    if not column.dtype.is_integer() or column.has_nulls() or column.n_unique() < len(column):
+        return False
+    return bool(len(column) ** 2 / 2 > _MANY * np.ptp(column.to_numpy().astype(float)))
+
+
+def check_predictors(X: pl.DataFrame, y: Outcome) -> None:
+    """Refuse columns that give the outcome away, or whose values would name patients."""
+    faults = [f"{own.name!r} {fault}" for own in X if (fault := _fault(own, y))]
+    if faults:
+        raise InputError(
+            f"Column {'; column '.join(faults)}. Recode such columns or list them under "
+            "--exclude, with any other that was recorded after time 0."
+        )
+
+
+def _fault(column: pl.Series, y: Outcome) -> str | None:
+    if column.dtype.is_temporal():
+        return "holds dates"
+    splits = [column.is_null().to_numpy()]
+    if column.dtype.is_numeric():
+        same = column.to_numpy() == y["time"]
+        if same.mean() > 1 / 3 and len(np.unique(y["time"][same])) > _MANY:
+            return "mostly repeats the follow-up time"
+        if column.min() == 0:
+            splits.append(column.to_numpy() == 0)
+    else:
+        counts = column.drop_nulls().unique_counts()
+        rare = counts.filter(counts < _RARE_LEVEL)
+        if len(rare) > _MANY and rare.sum() * 2 > counts.sum():
+            return "is text that few rows share, like a name, which a model file would keep"
+        if len(counts) == 2:
+            splits.append(column.eq_missing(column.drop_nulls()[0]).to_numpy())
+    for had_event in y["event"] == 1, y["event"] > 0:
+        n_events = np.count_nonzero(had_event)
+        fewer = min(n_events, len(y) - n_events)
+        for split in splits:
+            differ = np.count_nonzero(split != had_event)
+            if fewer >= _MANY and min(differ, len(y) - differ) <= (1 - _ALL_BUT) * fewer:
+                return "tells who had the event"
+    return None
