@@ -250,7 +250,8 @@ def test_a_model_saved_from_python_reads_categories_as_a_file_spells_them(tmp_pa
     X = X.select("age", old=pl.col("age") > pl.col("age").median(), dose=pl.format("{}.0", "flag"))
     model = rs.Cox(strata="old", cause=2).fit(X, y)
     rs.save(model, tmp_path / "cox.riskset")
-    X.to_pandas().to_csv(tmp_path / "new.csv", index=False)
+    typed = X.with_columns(pl.col("dose").str.replace(".", ",", literal=True))
+    typed.to_pandas().to_csv(tmp_path / "new.csv", index=False, sep=";", decimal=",")
     paths = tmp_path / "cox.riskset", tmp_path / "new.csv", "--out", tmp_path / "risks.csv"
     assert "risk of cause 2" in riskset("predict", *paths, "--horizon", 2).stdout
     np.testing.assert_allclose(pl.read_csv(paths[-1])["risk"], model.predict_risk(X, 2)[:, 0])

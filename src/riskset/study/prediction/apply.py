@@ -218,12 +218,13 @@ def _variables(model: Any) -> list[Variable]:
 
 
 def _respelt(column: pl.Series, levels: Sequence[str]) -> pl.Series:
-    """Categories as training spelt them, which a file may give as TRUE for true or 1 for 1.0."""
+    """Categories as training spelt them, which a file may give as TRUE for true or 1,0 for 1."""
     if not levels:
         return column
     text, known = column.cast(pl.String), pl.Series(levels, dtype=pl.String)
     keys, wanted = (
-        own.str.normalize("NFC").str.to_lowercase().str.strip_suffix(".0") for own in (known, text)
+        own.str.normalize("NFC").str.to_lowercase().str.replace(",", ".").str.strip_suffix(".0")
+        for own in (known, text)
     )
     clear = keys.is_unique()
     return wanted.replace_strict(keys.filter(clear), known.filter(clear), default=text)
