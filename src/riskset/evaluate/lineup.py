@@ -50,7 +50,9 @@ LINEUP = {
     "cox": Entry("Cox, with flags for missing values", _cox, limit=1000),
     "cox_discrete": Entry(
         "Cox on quantile bins",
-        lambda: TunedModel(_binned(_cox()), {"bins__n_bins": [5, 10, 20]}),
+        lambda: TunedModel(
+            _binned(_cox()), {"bins__n_bins": [5, 10, 20], "model__ridge": [_RIDGE, 10]}
+        ),
         limit=50,
     ),
     "cox_imputed": Entry("Cox on imputed values", lambda: ImputedCox(ridge=_RIDGE), limit=50),
