@@ -99,7 +99,7 @@ def test_a_loaded_model_predicts_without_lightgbm(tmp_path, monkeypatch):
     [
         ({"learning_rate": 0}, "learning_rate"),
         ({"penalty": -1}, "penalty"),
-        ({"max_depth": 40}, "at most 12"),
+        ({"max_depth": 40}, "from 1 to 12"),
         ({"cv": 1}, "folds"),
         ({"cv": "all"}, "cv"),
         ({"cv": 90}, "too few for 90 folds"),

@@ -1,10 +1,15 @@
 """What every estimator promises."""
 
 import functools
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
@@ -12,6 +17,8 @@ from sklearn.pipeline import Pipeline
 from threadpoolctl import threadpool_limits
 
 import riskset as rs
+from riskset.core import options
+from riskset.models.base import SurvivalModel
 
 MODELS = {
     "cox": lambda: rs.Cox(missing="indicator"),
@@ -26,6 +33,8 @@ MODELS = {
     "coxnet": lambda: rs.CoxNet(cv=3),
     "forest": lambda: rs.SurvivalForest(n_estimators=60),
     "boost": lambda: rs.SurvivalBoost(),
+    "auto": lambda: rs.AutoSurvival(),
+    "age": lambda: rs.AgeCurves(),
 }
 TIMES = [0, 0.2, 1, 2.5]
 
@@ -64,13 +73,20 @@ def answers(model, X):
     return np.column_stack([model.predict(X), *curves])
 
 
+def test_no_estimator_is_left_out():
+    public = [getattr(rs, name) for name in rs.__all__ if name[0].isupper()]
+    models = {each for each in public if isinstance(each, type) and issubclass(each, SurvivalModel)}
+    # The LSTM takes visit sequences, so its own tests hold it to the same promises.
+    assert models == {type(make()) for make in MODELS.values()} | {rs.SurvivalLSTM}
+
+
 @every_model
 def test_a_higher_score_means_an_earlier_event_in_new_patients(name):
     X, y = cohort(seed=1)
     model = fitted(name)
     strata = X["smoking"] if name == "cox_strata" else None
     by_hand = rs.concordance(y, model.predict(X), cause=1, strata=strata)
-    assert model.score(X, y) == by_hand.estimate > 0.68
+    assert model.score(X, y) == by_hand.estimate > (0.62 if name == "age" else 0.68)
 
 
 @every_model
@@ -117,12 +133,46 @@ def test_columns_are_matched_by_name(name):
     np.testing.assert_array_equal(answers(model, shuffled.to_arrow()), answers(model, X))
     with pytest.raises(rs.InputError, match="'age'"):
         model.predict(X.drop("age"))
-    with pytest.raises(rs.InputError, match=r"smoking.*pipe"):
-        model.predict_risk(X.with_columns(smoking=pl.lit("pipe")), 1)
+    if name != "age":
+        with pytest.raises(rs.InputError, match=r"smoking.*pipe"):
+            model.predict_risk(X.with_columns(smoking=pl.lit("pipe")), 1)
 
 
 @every_model
-def test_a_clone_on_pandas_and_more_threads_gives_the_same_fit(name):
+def test_an_empty_column_is_missing_whatever_its_type(name):
+    X, model = cohort()[0][:3], fitted(name)
+    expected = answers(model, X.with_columns(lab=np.nan, flag=np.nan))
+    np.testing.assert_array_equal(
+        answers(model, X.to_pandas().assign(lab=None, flag=None)), expected
+    )
+
+
+@pytest.mark.filterwarnings("ignore::riskset.RisksetWarning")
+@pytest.mark.parametrize("name", ["cox", "fine_gray", "coxnet", "forest", "boost", "auto"])
+def test_a_small_raw_table_needs_no_preparation(name):
+    X, y = (part[:30] for part in cohort())
+    X = X.with_columns(
+        empty=None,
+        constant=3,
+        rare=pl.Series(["a"] + ["b"] * 29),
+        status=pl.Series(["missing", "known", None] * 10),
+    )
+    assert np.isfinite(answers(unfitted(name).fit(X, y), X)).all()
+
+
+@pytest.mark.parametrize("name", ["cox", "fine_gray", "coxnet", "forest", "boost"])
+def test_sparse_and_masked_arrays_are_read_as_dense_ones(name):
+    X, y = cohort()
+    dense = X.drop("smoking").to_numpy()
+    masked = np.ma.masked_array(np.nan_to_num(dense, nan=-99), np.isnan(dense))
+    model = unfitted(name).fit(sparse.csr_matrix(dense), y)
+    expected = answers(unfitted(name).fit(dense, y), dense)
+    np.testing.assert_allclose(answers(model, masked), expected, atol=1e-8)
+
+
+@every_model
+def test_a_clone_on_pandas_and_more_threads_gives_the_same_fit(name, monkeypatch):
+    monkeypatch.setattr(options, "_MIN_THREADED_ROWS", 0)
     X, y = cohort()
     copy = clone(fitted(name))
     with pytest.raises(NotFittedError):
@@ -134,13 +184,14 @@ def test_a_clone_on_pandas_and_more_threads_gives_the_same_fit(name):
     np.testing.assert_allclose(answers(copy, X.to_pandas()), answers(fitted(name), X), atol=1e-10)
 
 
-@every_model
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "age"])
 def test_grid_search_over_a_pipeline(name):
     X, y = cohort()
     model = unfitted(name, formula="age + lab") if name == "cox_formula" else unfitted(name)
     pipeline = Pipeline([("bins", rs.Discretizer()), ("model", model)])
     search = GridSearchCV(pipeline, {"bins__n_bins": [4]}, cv=2, error_score="raise").fit(X, y)
     assert search.best_score_ > 0.65
+    assert list(search.best_estimator_.feature_names_in_) == X.columns
 
 
 @every_model
@@ -158,6 +209,36 @@ def test_a_saved_model_holds_no_array_with_a_row_per_patient(name, tmp_path):
 
     rs.save(fitted(name), tmp_path / "model.riskset")
     assert all(500 not in array.shape for array in load_file(tmp_path / "model.riskset").values())
+
+
+def test_an_altered_file_with_a_fresh_checksum_cannot_crash_or_hang_a_kernel(tmp_path):
+    X, y = cohort()
+    models = [
+        rs.SurvivalForest(2, max_depth=2, cause=1),
+        rs.SurvivalBoost(2, cv=0, cause=1),
+        rs.CoxNet(penalty=0.01, cause=1),
+        rs.ImputedCox(rs.ChainedImputer(1, 1), n_bins=3, cause=1),
+    ]
+    paths = [tmp_path / f"{k}.riskset" for k in range(len(models))]
+    for model, path in zip(models, paths, strict=True):
+        rs.save(model.fit(X[:100], y[:100]), path)
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.models.altered_files", *paths],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"NUMBA_DISABLE_JIT": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout[-200:] + done.stderr
+    assert "Trees.arguments.children" in done.stdout
+
+
+def test_a_failed_refit_leaves_no_mix_of_two_models():
+    X, y = cohort()
+    model = rs.SurvivalForest(2, cause=1).fit(X, y)
+    with pytest.raises(rs.InputError, match="max_depth"):
+        model.set_params(max_depth=0).fit(X.with_columns(age=-pl.col("age")), y)
+    assert not hasattr(model, "trees_")
 
 
 @every_model

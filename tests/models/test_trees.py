@@ -249,6 +249,8 @@ def test_a_tiny_table_with_tied_and_single_events(make):
         {"max_features": 1.5},
         {"max_features": "log2"},
         {"n_jobs": 0},
+        {"random_state": -1},
+        {"unknown": "ignore"},
     ],
     ids=str,
 )

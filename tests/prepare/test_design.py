@@ -62,3 +62,8 @@ def test_pandas_categories_keep_their_order_and_are_not_numbers():
 def test_columns_that_are_neither_numbers_nor_categories_are_refused(values, message):
     with pytest.raises(rs.InputError, match=f"'x'.*{message}"):
         Table.learn(pl.DataFrame({"x": values}))
+
+
+def test_a_level_called_missing_and_the_flag_for_gaps_get_different_names():
+    table = Table.learn({"status": ["known", "missing", None]})
+    assert Design.learn(table, "indicator").names == ["status[missing]", "status[missing]*"]

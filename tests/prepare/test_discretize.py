@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from sklearn.pipeline import make_pipeline
 
 import riskset as rs
@@ -55,3 +56,8 @@ def test_in_a_pipeline_the_lowest_bin_is_the_reference():
 def test_bad_bin_counts(n_bins):
     with pytest.raises(rs.InputError, match="n_bins"):
         rs.Discretizer(n_bins).fit({"x": [1, 2]})
+
+
+def test_a_sparse_table_too_large_to_bin_is_refused():
+    with pytest.raises(rs.InputError, match="cells"):
+        rs.Discretizer().fit(sparse.csc_array((10**8, 11)))

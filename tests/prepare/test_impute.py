@@ -143,6 +143,7 @@ def test_the_pool_is_the_five_nearest_donors():
     ("options", "table", "message"),
     [
         ({"n_imputations": 0}, GAPS, "n_imputations must be"),
+        ({}, np.ones((1, 10_001)), "1 to 10,000 columns"),
         ({"log": ["age"]}, GAPS, "'age' has no logarithm"),
         ({"auxiliary": ["labs"]}, GAPS, "Did you mean 'lab'"),
         ({"by": "stage"}, GAPS, "'stage' chooses the imputation models"),

@@ -8,11 +8,19 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from riskset.core.arrays import Floats, Vector, as_times, as_weights
-from riskset.core.errors import InputError, listing
-from riskset.core.outcome import Outcome, as_outcome, causes_of, enters_late, resolve_cause
+from riskset.core.arrays import Floats, Ints, Vector, as_times, as_weights
+from riskset.core.errors import InputError, check_choice, listing
+from riskset.core.outcome import (
+    Outcome,
+    as_outcome,
+    causes_of,
+    check_intervals,
+    enters_late,
+    resolve_cause,
+)
 from riskset.metrics import concordance
-from riskset.prepare.table import Predictors, Schema, Table
+from riskset.prepare.folds import patient_numbers
+from riskset.prepare.table import UNKNOWN, Columnar, Predictors, Table
 
 
 class SurvivalModel(BaseEstimator, ABC):
@@ -97,6 +105,9 @@ class SurvivalModel(BaseEstimator, ABC):
                 f"y has no event of cause {cause}, so {name} has nothing to learn from. "
                 "Check the event coding, or follow more patients."
             )
+        # A refit that fails or is interrupted must not leave a mix of two models.
+        for attribute in [key for key in vars(self) if key.endswith("_")]:
+            delattr(self, attribute)
         self.cause_, self.causes_ = cause, tuple(causes)
         self.max_time_ = float(counted["time"].max())
         return y, weights
@@ -107,33 +118,33 @@ class SurvivalModel(BaseEstimator, ABC):
         return tags
 
 
-class TabularModel(SurvivalModel):
+class TabularModel(Columnar, SurvivalModel):
     """A model of one table row per patient.
 
     Its `unknown` argument says what a category unseen in training is: an "error", or "missing".
     """
 
     unknown: str
-    schema_: Schema
-
-    @property
-    def n_features_in_(self) -> int:
-        return len(self.schema_.variables)
-
-    @property
-    def feature_names_in_(self) -> Any:
-        if not self.schema_.named:
-            raise AttributeError("The model was fitted on an array without column names.")
-        return np.array(self.schema_.names, dtype=object)
 
     def _learn_inputs(
         self, X: Predictors, y: Outcome, sample_weight: Vector | None
     ) -> tuple[Table, Outcome, Floats]:
         """Check the arguments of `fit`, and note the columns and causes."""
+        check_choice("unknown", self.unknown, UNKNOWN)
         table = Table.learn(X)
         y, weights = self._learn_outcome(y, len(table), sample_weight)
         self.schema_ = table.schema
         return table, y, weights
+
+    def _learn_patients(
+        self, X: Predictors, y: Outcome, sample_weight: Vector | None, groups: Vector | None
+    ) -> tuple[Table, Outcome, Floats, Ints]:
+        """`_learn_inputs`, and each row's patient as a number from 0."""
+        table, y, weights = self._learn_inputs(X, y, sample_weight)
+        patient = patient_numbers(groups, len(y))
+        if groups is not None:
+            check_intervals(y, patient)
+        return table, y, weights, patient
 
     def _read(self, X: Predictors) -> Table:
         """View new rows as the training columns."""

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from riskset.core.arrays import Bools, Floats, Ints, Vector
 from riskset.core.errors import InputError
+from riskset.core.options import as_count, as_generator, as_share, count_threads
 from riskset.core.outcome import Outcome
 from riskset.core.progress import step
 from riskset.core.risksets import RiskSets
@@ -16,7 +17,6 @@ from riskset.models.baseline import Baseline
 from riskset.models.cox.solver import maximise
 from riskset.models.forest.bins import MISSING, Binned
 from riskset.models.forest.ensemble import TreeModel
-from riskset.models.forest.options import as_count, as_share, count_threads
 from riskset.models.forest.trees import Trees
 from riskset.prepare.folds import assign_folds, count_cases
 from riskset.prepare.table import Predictors
@@ -101,8 +101,7 @@ class SurvivalBoost(TreeModel):
         groups: Vector | None = None,
     ) -> Self:
         """Fit. Rows with the same value of `groups` are one patient, and are held out together."""
-        if self.cv not in (None, 0):
-            as_count("cv", self.cv)
+        as_count("cv", self.cv, default=0, least=0)
         binned, unordered, y, weights, patient = self._learn_bins(X, y, sample_weight, groups)
         settings = self._settings(*binned.shape)
         data = _dataset(binned, unordered, settings)
@@ -134,8 +133,7 @@ class SurvivalBoost(TreeModel):
         return self.baseline_.incidence(np.hstack(self._leaves(X)), times)
 
     def _settings(self, n_columns: int, n_rows: int) -> dict[str, Any]:
-        if (depth := as_count("max_depth", self.max_depth)) > MAX_DEPTH:
-            raise InputError(f"max_depth can be at most {MAX_DEPTH}, not {depth}.")
+        depth = as_count("max_depth", self.max_depth, most=MAX_DEPTH)
         if not isinstance(self.penalty, int | float | np.number) or not 0 <= self.penalty < np.inf:
             raise InputError(f"penalty must be a number from 0, not {self.penalty!r}.")
         usual_rate = min(max(2 / math.sqrt(n_columns), 0.08), 0.2)
@@ -159,7 +157,7 @@ class SurvivalBoost(TreeModel):
             "force_row_wise": True,
             "deterministic": True,
             "num_threads": count_threads(self.n_jobs, n_columns * n_rows >= _MIN_THREADED_CELLS),
-            "seed": int(np.random.default_rng(self.random_state).integers(2**30)),
+            "seed": int(as_generator(self.random_state).integers(2**30)),
             "verbosity": -1,
         }
 
@@ -238,9 +236,11 @@ class _Run:
             self._loglik = loglik / self._checking.event_weights.sum()
         fit = self._training.evaluate(eta)
         curvature = np.maximum(self._training.curvature(fit), 0)
-        return np.rint(fit.gradient / _QUANTUM) * -_QUANTUM, np.rint(
-            curvature / _QUANTUM
-        ) * _QUANTUM
+        return -_quantised(fit.gradient), _quantised(curvature)
+
+
+def _quantised(values: Floats) -> Floats:
+    return np.rint(values / _QUANTUM) * _QUANTUM
 
 
 def _average(runs: list[_Run], weights: Floats) -> tuple[Trees, Floats]:

@@ -1,7 +1,7 @@
 """The design matrix of a linear model: a column per number, level and missing-value flag."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal
 
@@ -79,6 +79,9 @@ class Design:
                 terms.append(Term(variable.name, j, "value", float(seen.sum() / n_seen)))
             if n_absent:
                 terms.append(Term(f"{variable.name}[missing]", j, "missing", 1.0))
+        for k, name in enumerate(distinct_names(term.name for term in terms)):
+            if name != terms[k].name:
+                terms[k] = replace(terms[k], name=name)
         return cls(tuple(terms), missing)
 
     @property
@@ -87,11 +90,7 @@ class Design:
 
     def dense(self, table: Table) -> Floats:
         """The matrix, with each column contiguous."""
-        if len(table) * len(self.terms) > MAX_DENSE_CELLS:
-            raise InputError(
-                f"The design would have {len(table):,} rows by {len(self.terms):,} columns; the "
-                f"limit is {MAX_DENSE_CELLS:,} cells. Use fewer variables, or CoxNet."
-            )
+        check_cells(len(table), len(self.terms))
         matrix = np.empty((len(table), len(self.terms)), order="F")
         for k, column in enumerate(self.columns(table)):
             matrix[:, k] = column
@@ -144,6 +143,25 @@ class Design:
                 continue
             column = values if term.kind == "value" else (values == term.level).astype(np.float64)
             yield np.where(absent, term.fill, column) if any_absent else column
+
+
+def check_cells(n_rows: int, n_columns: int, limit: int = MAX_DENSE_CELLS) -> None:
+    """Refuse a table that is too large to hold with its zeros."""
+    if n_rows * n_columns > limit:
+        raise InputError(
+            f"X would take {n_rows:,} rows by {n_columns:,} columns; the limit here is "
+            f"{limit:,} cells. Leave out the rarest variables, or use CoxNet."
+        )
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """A star marks a repeat, as when a category has both gaps and a level called "missing"."""
+    seen: dict[str, None] = {}
+    for name in names:
+        while name in seen:
+            name += "*"
+        seen[name] = None
+    return list(seen)
 
 
 def _missing_error(variable: Variable, values: Floats) -> InputError:

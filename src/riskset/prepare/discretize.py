@@ -10,13 +10,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from riskset.core.arrays import Floats, Ints
 from riskset.core.errors import InputError, check_choice
-from riskset.prepare.table import UNKNOWN, Predictors, Table, Variable
+from riskset.core.options import as_count
+from riskset.prepare.design import check_cells
+from riskset.prepare.table import UNKNOWN, Columnar, Predictors, Table, Variable
 
 MAX_BINS = 255
 MISSING_BIN = "missing"
 
 
-class Discretizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class Discretizer(Columnar, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turn numbers into ordered categories: quantile bins, and a bin for missing values.
 
     The result is a complete Polars frame whose every level occurred in training, so any model
@@ -46,14 +48,12 @@ class Discretizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
 
     def fit(self, X: Predictors, y: Any = None) -> "Discretizer":
         """Learn the bins. `y` is ignored."""
-        if not isinstance(self.n_bins, int | np.integer) or not 2 <= self.n_bins <= MAX_BINS:
-            raise InputError(
-                f"n_bins must be a whole number from 2 to {MAX_BINS}, not {self.n_bins!r}."
-            )
+        as_count("n_bins", self.n_bins, least=2, most=MAX_BINS)
         check_choice("unknown", self.unknown, UNKNOWN)
         table = Table.learn(X)
         if not len(table):
             raise InputError("X has no rows to learn bins from.")
+        check_cells(len(table), len(table.variables))
         self.schema_ = table.schema
         self.edges_: dict[str, Floats] = {}
         self.levels_: dict[str, tuple[str, ...]] = {}
@@ -66,6 +66,7 @@ class Discretizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         """The binned table."""
         check_is_fitted(self)
         table = self.schema_.read(X, self.unknown)
+        check_cells(len(table), len(table.variables))
         columns = []
         for j, name in enumerate(self.schema_.names):
             values = table.column(j)

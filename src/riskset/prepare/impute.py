@@ -12,19 +12,22 @@ from sklearn.utils.validation import check_is_fitted
 from riskset.core.arrays import Floats, Ints, Seed, rows
 from riskset.core.errors import InputError, check_choice, listing
 from riskset.core.frames import as_frame, require_columns
+from riskset.core.options import as_count, as_generator
 from riskset.core.outcome import Outcome, as_outcome, causes_of
 from riskset.core.progress import step
 from riskset.core.risksets import RiskSets
-from riskset.prepare.design import MAX_DENSE_CELLS
+from riskset.prepare.design import check_cells
 from riskset.prepare.impute_chain import Chain, ColumnCoding, Fills
 from riskset.prepare.impute_matching import MAX_LEVELS
-from riskset.prepare.table import UNKNOWN, Predictors, Table, Variable, is_matrix
+from riskset.prepare.table import UNKNOWN, Columnar, Predictors, Table, Variable, is_matrix
+
+MAX_WIDTH = 10_000  # Columns and levels, each of which is correlated with every other.
 
 _SKEWED = 1.0
 _LIMITS = {"n_imputations": 1_000, "n_iter": 1_000, "max_predictors": 5_000}
 
 
-class ChainedImputer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class ChainedImputer(Columnar, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Fill gaps by chained equations with predictive mean matching.
 
     For prediction, fit on training rows and apply to any patients: a row is completed the same
@@ -108,7 +111,7 @@ class ChainedImputer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         columns = _columns(table)
         self.codings_ = tuple(map(self._learn_coding, table.variables, columns))
         extra = [] if outcome is None else list(_outcome_predictors(outcome, len(table)))
-        rng = np.random.default_rng(self.random_state)
+        rng = as_generator(self.random_state)
         self.seed_ = int(rng.integers(2**53))
         groups, parts, equations = self._groups(columns), [], []
         settings = self.n_imputations, self.n_iter, self.max_predictors
@@ -127,7 +130,8 @@ class ChainedImputer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         return table, imputations
 
     def _impute(self, X: Predictors, count: int) -> list[pl.DataFrame]:
-        check_is_fitted(self)
+        check_is_fitted(self, "equations_")
+        self._check_options()  # An altered file could otherwise ask for endless sweeps.
         table = self.schema_.read(X, self.unknown)
         columns = _columns(table)
         if self.equations_ is None:
@@ -149,25 +153,26 @@ class ChainedImputer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         given = self._given(X)
         return [self._completed(given, table, fills) for fills in imputations[:count]]
 
-    def _learn_table(self, X: Predictors) -> Table:
+    def _check_options(self) -> None:
         for name, limit in _LIMITS.items():
-            value = getattr(self, name)
-            if not isinstance(value, int | np.integer) or not 1 <= value <= limit:
-                raise InputError(
-                    f"{name} must be a whole number from 1 to {limit:,}, not {value!r}."
-                )
+            as_count(name, getattr(self, name), most=limit)
         check_choice("unknown", self.unknown, UNKNOWN)
         if not isinstance(self.by, str | None):
             raise InputError(f"by must name one column, not {self.by!r}.")
+
+    def _learn_table(self, X: Predictors) -> Table:
+        self._check_options()
         table = Table.learn(X, [self.by] if self.by else [])
         logged = [] if self._logs_skewed else _names(self.log)
         require_columns(table.schema.names, [*logged, *_names(self.auxiliary)], "X")
         width = sum(len(variable.levels) or 1 for variable in table.variables)
-        if not 0 < len(table) * width <= MAX_DENSE_CELLS:
+        if not (len(table) and 0 < width <= MAX_WIDTH):
             raise InputError(
-                f"X has {len(table):,} rows by {width:,} columns and levels; "
-                f"imputation takes from 1 to {MAX_DENSE_CELLS:,} cells."
+                f"X has {len(table):,} rows by {width:,} columns and levels. Imputation needs "
+                f"rows, and from 1 to {MAX_WIDTH:,} columns and levels."
             )
+        check_cells(len(table), width)
+        vars(self).pop("equations_", None)  # A failed refit must not leave a mix of two fits.
         self.schema_ = table.schema
         self._require_values(_columns(table))
         return table
@@ -269,7 +274,7 @@ def _like(original: pl.Series, variable: Variable, values: Floats) -> pl.Series:
         completed = levels.gather(values.astype(np.intp))
         return completed.cast(pl.String) if original.dtype == pl.String else completed
     completed = pl.Series(values)
-    if original.dtype == pl.Null:
+    if not (original.dtype.is_numeric() or original.dtype == pl.Boolean):  # It was empty.
         return completed
     narrowed = completed.cast(original.dtype, strict=False)
     return narrowed if narrowed.cast(pl.Float64).equals(completed) else completed

@@ -58,6 +58,22 @@ class Schema:
         return Table(self, matrix, unknown)
 
 
+class Columnar:
+    """An estimator that knows its training columns, under scikit-learn's names for them."""
+
+    schema_: Schema
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.schema_.variables)
+
+    @property
+    def feature_names_in_(self) -> Any:
+        if not self.schema_.named:
+            raise AttributeError("The model was fitted on an array without column names.")
+        return np.array(self.schema_.names, dtype=object)
+
+
 class Table:
     """Columns as floats, converted one at a time so that no dense copy is ever whole."""
 
@@ -98,9 +114,12 @@ class Table:
             where, stored = self._stored(j)
             values: Any = np.zeros(len(self))
             values[where] = stored
+        elif isinstance(self._data, pl.DataFrame):
+            values = self._data.to_series(j)
+            if values.null_count() == len(values):  # Readers call an empty column text.
+                return np.full(len(values), np.nan)
         else:
-            is_frame = isinstance(self._data, pl.DataFrame)
-            values = self._data.to_series(j) if is_frame else self._data[:, j]
+            values = self._data[:, j]
         if variable.kind == "category":
             return self._level_positions(variable, pl.Series(values))
         return as_floats(values, f"Column {variable.name!r}", len(self), allow_missing=True)
@@ -166,19 +185,22 @@ def level_names(column: pl.Series) -> pl.Series:
 
 
 def _as_matrix(X: Predictors) -> Any:
-    if sparse.issparse(X):
+    if sparse.issparse(X) and X.ndim == 2:
         matrix = sparse.csc_array(X)
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
         return matrix
-    matrix = np.asarray(X)
+    try:
+        matrix = np.asarray(X)
+    except ValueError:
+        raise InputError("The rows of X differ in length. Give each a value per column.") from None
     if matrix.ndim != 2 or matrix.dtype.kind not in "fiub":
         raise InputError(
             f"An array X must be numbers with a row per patient, not {matrix.dtype} of shape "
             f"{matrix.shape}. Use a frame for text, or X.reshape(-1, 1) for one variable."
         )
-    return matrix
+    return np.where(X.mask, np.nan, matrix) if np.ma.is_masked(X) else matrix
 
 
 def _is_text(column: pl.Series) -> bool:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from riskset.core.arrays import Bools, Floats, Ints
 from riskset.core.errors import InputError
 from riskset.core.jit import kernel
-from riskset.models.forest.options import Map
+from riskset.core.options import Map
+from riskset.prepare.design import check_cells
 from riskset.prepare.table import Table
 
 Binned: TypeAlias = NDArray[np.uint8]
@@ -50,11 +51,7 @@ class Bins:
         if not table.variables:
             raise InputError("X has no columns. Give at least one predictor.")
         widths = [max(-(-(len(each.levels) - 1) // N_EDGES), 1) for each in table.variables]
-        if len(table) * sum(widths) > MAX_CELLS:
-            raise InputError(
-                f"X has {len(table):,} rows by {sum(widths):,} columns; the limit for trees is "
-                f"{MAX_CELLS:,} cells. Leave out the rarest columns, or use CoxNet."
-            )
+        check_cells(len(table), sum(widths), MAX_CELLS)
 
         def edges_of(j: int) -> Floats:
             variable = table.variables[j]

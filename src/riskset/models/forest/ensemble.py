@@ -5,12 +5,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from riskset.core.arrays import Bools, Floats, Ints, Vector
 from riskset.core.errors import InputError
-from riskset.core.outcome import Outcome, check_intervals
+from riskset.core.options import threads
+from riskset.core.outcome import Outcome
 from riskset.models.base import TabularModel
 from riskset.models.forest.bins import Binned, Bins
-from riskset.models.forest.options import threads
 from riskset.models.forest.trees import Trees
-from riskset.prepare.folds import patient_numbers
 from riskset.prepare.table import Predictors
 
 _CHUNK_CELLS = 200_000_000  # Binned at once in prediction.
@@ -38,10 +37,8 @@ class TreeModel(TabularModel):
         self, X: Predictors, y: Outcome, sample_weight: Vector | None, groups: Vector | None
     ) -> tuple[Binned, Bools, Outcome, Floats, Ints]:
         """The binned table, its category columns, `y`, weights of mean 1, and patient numbers."""
-        table, y, weights = self._learn_inputs(X, y, sample_weight)
-        patient, counted = patient_numbers(groups, len(y)), weights > 0
-        if groups is not None:
-            check_intervals(y, patient)
+        table, y, weights, patient = self._learn_patients(X, y, sample_weight, groups)
+        counted = weights > 0
         with threads(self.n_jobs, len(y)) as run:
             self.bins_ = Bins.learn(table, counted, run)
             binned = self.bins_.apply(table, run)

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from riskset.core.arrays import Floats, Vector
-from riskset.core.errors import InputError
+from riskset.core.errors import InputError, check_choice
+from riskset.core.options import as_count, as_generator, as_portion, threads
 from riskset.core.outcome import Outcome
 from riskset.core.progress import step
 from riskset.core.risksets import RiskSets
@@ -17,8 +18,9 @@ from riskset.models.forest.ensemble import TreeModel
 from riskset.models.forest.grid import Grid
 from riskset.models.forest.growth import Limits, Sample, grow_forest
 from riskset.models.forest.hazards import Hazard, Ratios, incidence
-from riskset.models.forest.options import as_count, as_portion, threads
 from riskset.prepare.table import Predictors
+
+MAX_TREES = 100_000
 
 _MAX_DRAWS = 200_000
 # A default leaf expects a few events, but stays small enough to single out a rare risk factor.
@@ -55,8 +57,6 @@ class SurvivalForest(TreeModel):
     oob_score_
         Harrell's C of the training rows, each scored by the trees that did not draw it; None if
         no pair of them can be compared.
-    min_samples_leaf_, max_features_
-        The values used for the cause of interest.
     """
 
     def __init__(
@@ -92,11 +92,11 @@ class SurvivalForest(TreeModel):
         groups: Vector | None = None,
     ) -> Self:
         """Fit. Rows with the same value of `groups` are one patient, and are drawn together."""
-        n_trees = as_count("n_estimators", self.n_estimators)
+        n_trees = as_count("n_estimators", self.n_estimators, most=MAX_TREES)
         binned, unordered, y, weights, patient = self._learn_bins(X, y, sample_weight, groups)
         sample = Sample.of(binned, unordered, weights, patient)
         n_draws = as_portion("max_samples", self.max_samples, sample.n_patients, _MAX_DRAWS)
-        rng = np.random.default_rng(self.random_state)
+        rng = as_generator(self.random_state)
         forests, hazards = [], []
         with (
             threads(self.n_jobs, len(y)) as run,
@@ -111,8 +111,6 @@ class SurvivalForest(TreeModel):
                 forests.append(trees)
                 hazards.append(Hazard.fit(leaves, y, cause, weights, grid.cuts, run))
                 if cause == self.cause_:
-                    self.min_samples_leaf_ = limits.min_leaf
-                    self.max_features_ = limits.max_features
                     self._held_out = Ratios(leaves).score
                     self.oob_score_ = self._score_out_of_bag(y, weights * leaves.any(axis=1))
         self.trees_, self.hazards_ = tuple(forests), tuple(hazards)
@@ -130,7 +128,10 @@ class SurvivalForest(TreeModel):
         share = min(_EVENTS_PER_LEAF / sets.event_counts.sum(), _MAX_LEAF_SHARE)
         leaf = min(max(round(share * n_rows), _MIN_LEAF), _MAX_LEAF)
         root = math.ceil(math.sqrt(n_columns))
-        features = root if self.max_features == "sqrt" else self.max_features
+        features = self.max_features
+        if isinstance(features, str):
+            check_choice("max_features", features, ["sqrt"])
+            features = root
         # Among hundreds of useless flags, the usual square root seldom holds a useful column.
         enough = max(root, min(n_columns // 4, 3 * root))
         return Limits(

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from riskset.core.arrays import Bools, Floats, Ints
 from riskset.core.jit import kernel
+from riskset.core.options import Map
 from riskset.models.forest import splits
 from riskset.models.forest.bins import MISSING, Binned
 from riskset.models.forest.grid import Grid
-from riskset.models.forest.options import Map
 from riskset.models.forest.splits import Rows, Singles
 from riskset.models.forest.trees import BinSets, Links, Trees, add_leaves, find_leaves
 

@@ -11,11 +11,11 @@ from itertools import pairwise
 import numpy as np
 
 from riskset.core.arrays import Floats
+from riskset.core.options import Map
 from riskset.core.outcome import Outcome
 from riskset.core.risksets import RiskSets
 from riskset.models.baseline import Baseline
 from riskset.models.cox.solver import maximise
-from riskset.models.forest.options import Map
 
 _FLOOR = 0.05  # Added to a hazard ratio, so that one of 0 has a logarithm.
 _EVENTS_TO_BEND = 400  # Per period, for the stretch to differ between low, middle and high scores.

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from riskset.core.arrays import Floats
 from riskset.core.jit import kernel
+from riskset.core.options import Map
 from riskset.models.forest.bins import MISSING, Binned
-from riskset.models.forest.options import Map
 
 Links: TypeAlias = NDArray[np.int32]
 """A split's position from 0, or `~k` for leaf k."""
