@@ -72,7 +72,9 @@ def test_empty_and_overlapping_intervals_are_refused_but_hospitals_may_overlap()
     with pytest.raises(InputError, match=r"overlap in 1 row \(position 1\).*clusters="):
         rs.Cox().fit(X, y, groups=PLAIN.clip(1))
     assert rs.Cox().fit(X, y, clusters=PLAIN // 2).robust_
-    as_groups, as_clusters = (rs.Cox().fit(X, y, **{k: PLAIN % 12}) for k in ("groups", "clusters"))
+    with pytest.raises(InputError, match="overlap in 200 rows"):  # A join has tripled each row.
+        rs.Cox().fit(X, y[PLAIN // 3], groups=PLAIN // 3)
+    as_groups, as_clusters = (rs.Cox().fit(X, Y, **{k: PLAIN % 12}) for k in ("groups", "clusters"))
     assert_array_equal(as_groups.covariance_, as_clusters.covariance_)
 
 

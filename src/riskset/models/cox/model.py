@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from riskset.core.arrays import Floats, Ints, Vector, as_groups
 from riskset.core.errors import InputError, check_choice, listing, plural, warn
-from riskset.core.outcome import Outcome, check_intervals, enters_late, entry_of
+from riskset.core.outcome import Outcome, check_intervals, enters_late
 from riskset.core.risksets import RiskSets
 from riskset.metrics import concordance
 from riskset.models.cox.derivatives import score_residuals
@@ -100,8 +100,7 @@ class Cox(HazardRegression):
         ----------
         groups
             The patient of each row. Errors are clustered on it, and one patient's start-stop
-            rows must not overlap. Groups that are plainly not patients, having on average more
-            than two rows at risk at once, are taken as `clusters`.
+            rows must not overlap.
         clusters
             The hospital, family or other unit to cluster errors on. Its rows may overlap.
         """
@@ -257,14 +256,8 @@ def _is_weighted(weights: Floats) -> bool:
 
 def _check_patients(y: Outcome, groups: Ints, strata: Ints | None) -> None:
     """Refuse a patient who is at risk twice at once within a stratum."""
-    entry = entry_of(y)
-    if entry is None:
-        return
     if strata is not None:
         groups = np.unique(groups * (strata.max() + 1) + strata, return_inverse=True)[1]
-    spans = _largest(y["time"], groups) + _largest(-entry, groups)
-    if (y["time"] - entry).sum() > 2 * spans.sum():
-        return
     try:
         check_intervals(y, groups)
     except InputError as error:
