@@ -177,3 +177,12 @@ def test_plot_ends_with_follow_up_and_keeps_labels_as_text():
     assert [line.get_xdata()[-1] for line in ax.lines] == [9, 6]
     assert len(ax.get_legend().get_texts()) == 2
     plt.close(ax.figure)
+
+
+def test_a_curve_is_certain_until_its_first_event_despite_late_entry():
+    rng = np.random.default_rng(0)
+    entry = np.r_[np.zeros(50), rng.uniform(0, 20, 250)]
+    time = entry + rng.uniform(0.1, 10, 300)
+    y = rs.outcome(time, np.where(time > 10, 1, np.arange(300) % 2 * 2), entry)
+    early = rs.cumulative_incidence(y).at(np.linspace(0, 10, 50))
+    assert set(early.drop("time").rows()) == {(0, 0, 0, 0)}

@@ -48,7 +48,9 @@ class Curve(Printable):
         values = {}
         for label, sample in self._samples.items():
             estimate, se = self._estimate(sample)
-            estimate, se = np.append(self._origin, estimate), np.append(0, se)
+            estimate = np.append(self._origin, estimate)
+            # Before the first event only rounding gives an error, and with it no upper limit.
+            se = np.where(estimate == self._origin, 0, np.append(0, se))
             bounds = limits(estimate, se, self.interval, self.level, self._ceiling)
             values[label] = np.stack([estimate, se, *bounds])
         return values
