@@ -30,6 +30,7 @@ def study():
     events += [egfr("a", 0, 90, hour=8), egfr("a", 0, 50, hour=9), egfr("a", 1, 10)]
     events += [egfr("b", -40, 61), egfr("b", -40, 62), egfr("b", -2, None), egfr("c", -2, None)]
     static = {"race": ["x", "y", "x", None], "moved": [on(1)] * 4, "age": [70] * 4}
+    static["chart"] = ["K-17", "K-52", "K-88", "K-90"]  # No identifier may become a feature.
     return study_of(events, births={"a": on(-1461)}, static=static)
 
 

@@ -1,5 +1,6 @@
 """What `[features]` asks for, and the description of a column that it leads to."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -57,6 +58,8 @@ class FeatureRules(Section):
     def _check(self) -> Self:
         if taken := self.named.keys() & {"age", "sex", "patient_id", *(self.static or ())}:
             raise InputError(f"{listing(sorted(taken))} is already a column. Choose another name.")
+        if patterns := [name for name in self.named if re.fullmatch(r"\*|\^.*\$", name, re.S)]:
+            raise InputError(f"Polars reads {listing(patterns)} as a pattern. Choose another name.")
         return self
 
     def describe(self) -> str:

@@ -123,8 +123,9 @@ def static_columns(
 
 
 def _is_characteristic(column: pl.Series) -> bool:
-    """Neither empty nor, like an identifier or a postcode, text with very many values."""
-    too_varied = column.dtype == pl.String and column.n_unique() > MAX_STATIC_LEVELS
+    """Neither empty nor, like an identifier or a postcode, text that few patients share."""
+    limit = min(MAX_STATIC_LEVELS, max(0.75 * column.count(), 2))
+    too_varied = column.dtype == pl.String and column.drop_nulls().n_unique() > limit
     return not too_varied and (column.count() > 0 or column.is_empty())
 
 

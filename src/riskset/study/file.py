@@ -14,6 +14,12 @@ Settings = TypeVar("Settings", bound=BaseModel)
 
 MAX_BYTES = 5_000_000
 
+_SHAPES = {  # In TOML's words, for the faults that Pydantic words in Python's.
+    **dict.fromkeys(("model_type", "dict_type"), "a table of keys, as in { key = value }"),
+    "tuple_type": "a list in square brackets",
+    "path_type": "a path in quotes",
+}
+
 
 def read_study_file(path: Path, layout: type[Settings]) -> Settings:
     """Parse and check a study file. Paths in it are relative to the file."""
@@ -39,6 +45,8 @@ def check_study(
     """Check the parsed content of a study file."""
     try:
         return layout.model_validate(content, context={"folder": folder})
+    except OSError as error:
+        raise InputError(f"{name}: could not read {error.filename}: {error.strerror}.") from error
     except ValidationError as error:
         # A mistyped key also shows as a missing one; the first message covers both.
         faults = [fault for fault in error.errors() if fault["type"] == "extra_forbidden"]
@@ -55,8 +63,8 @@ def _explain(fault: ErrorDetails, layout: type[BaseModel]) -> str:
         return f"{where} is required. Add it."
     if fault["type"] == "value_error":
         return f"{where}: {fault['ctx']['error']}".removeprefix(": ")
-    if fault["type"] in ("model_type", "dict_type"):
-        return f"{where} must be a table of keys, as in {{ key = value }}, not {fault['input']!r}."
+    if shape := _SHAPES.get(fault["type"]):
+        return f"{where} must be {shape}, not {fault['input']!r}."
     return f"{where} cannot be {fault['input']!r}. {fault['msg'].replace('Input', 'It')}."
 
 
