@@ -1,10 +1,16 @@
 import numpy as np
 import polars as pl
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import riskset as rs
+from riskset.cohort import Cohort, FollowUpRules
+from riskset.study.baseline import BaselineTable, _Means
+from riskset.study.curves import CodedIncidence, TimeAxis, shared_at_risk
 from riskset.study.disclosure import Disclosure
-from riskset.study.summary import _attrition
+from riskset.study.exposure import GroupComparison
+from riskset.study.summary import CohortSummary, _attrition
 
 RULE = Disclosure(5)
 COUNT = st.integers(0, 12)
@@ -50,8 +56,11 @@ def test_no_two_running_totals_of_the_attrition_differ_by_a_small_count(removed,
     table = pl.DataFrame({"step": "s", "excluded": [0, *removed], "remaining": remaining})
     rows = _attrition(table, RULE)
     totals = [row["remaining"] for row in rows if row["remaining"] is not None]
+    assert rows[-1]["remaining"] == RULE.count(final)  # The headline shows it in any case.
     assert not RULE.is_small(*totals, *-np.diff(totals))
-    assert_safe([*removed, final], [*(row["excluded"] for row in rows[1:]), rows[-1]["remaining"]])
+    if rows[0]["remaining"] is not None:
+        shown = [*(row["excluded"] for row in rows[1:]), rows[-1]["remaining"]]
+        assert_safe([*removed, final], shown)
 
 
 @given(st.integers(0, 10**6), st.integers(5, 60))
@@ -66,3 +75,50 @@ def test_a_grid_prefers_round_times():
     events = np.arange(1, 101, 2.0)
     grid = RULE.grid([np.array([0, 25, 50, 75.0]), np.arange(100.0)], [events])
     assert {0, 25, 50, 75} < set(grid)
+
+
+@pytest.mark.parametrize("counts", [(100, 20, 500, 2), (100, 2, 30, 500), (3, 20, 30, 40)])
+def test_the_rates_do_not_show_a_count_that_the_endings_hide(counts):
+    reasons = np.repeat(["outcome", "death", "data cut", "stop code"], counts)
+    table = pl.DataFrame({"event": np.repeat([1, 2, 0, 0], counts), "reason": reasons})
+    table = table.with_columns(entry=0, time=pl.int_range(pl.len()) + 1)
+    causes = {1: "outcome", 2: "death"}
+    attrition = pl.DataFrame({"step": ["all"], "excluded": 0, "remaining": len(table)})
+    cohort = Cohort(table, attrition, None, causes, FollowUpRules(), None)
+    endings = CohortSummary(cohort, {}, {}, "").shareable(RULE)["endings"]
+    shown = {row["reason"]: row["patients"] for row in endings}
+    shown |= CodedIncidence(cohort.outcome, causes).shareable(RULE)["rates"][:, :2].rows()
+    assert_safe(counts, list(shown.values()))
+
+
+def test_numbers_at_risk_do_not_reveal_the_few_who_left_for_another_reason():
+    y = rs.outcome([5] * 22 + [15] * 10 + [30] * 50, [1] * 20 + [2] * 12 + [0] * 50)
+    assert shared_at_risk("", y, TimeAxis("days", 1, 10, 20), RULE)["counts"] == [82, None, 50]
+
+
+def test_no_rate_gives_away_the_time_at_risk_of_a_few_patients():
+    y = rs.outcome(np.arange(1, 62), [0] + [0, 1] * 30)
+    group = pl.Series(["rare"] + ["a"] * 20 + ["b"] * 40, dtype=pl.Enum(["a", "b", "rare"]))
+    groups = GroupComparison("", y, group, [], {}, {}).shareable(RULE)["groups"]
+    assert [group["rate"] is None for group in groups] == [True, False, True]
+    assert CodedIncidence(y[:1], {1: "outcome"}).shareable(RULE)["rates"].is_empty()
+
+
+def test_a_hidden_group_leaves_the_means_of_the_whole_cohort():
+    ages = _Means("age", [np.arange(20.0), np.array([20.0])])
+    (row,) = BaselineTable({"a": 20, "b": 1}, [ages]).shareable(RULE)["rows"]
+    assert [cell["mean"] for cell in row["cells"]] == [10]
+    assert row["smd"] is None
+
+
+def test_means_do_not_tell_how_few_values_are_missing():
+    one, other = np.random.default_rng(0).normal(60, 10, (2, 400))
+    one[:2] = np.nan
+
+    def implied_missing(disclosure):
+        (row,) = _Means("x", [one, other]).rows(disclosure)
+        first, second, both = (cell["mean"] for cell in row["cells"])
+        return 400 - 400 * (second - both) / (both - first)
+
+    assert implied_missing(Disclosure(1)) == pytest.approx(2)
+    assert abs(implied_missing(RULE) - 2) > 1

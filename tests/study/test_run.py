@@ -8,7 +8,9 @@ import polars as pl
 import pytest
 
 import riskset as rs
-from riskset.study.results import StoredModel
+from riskset.report import render
+from riskset.study.curves import CodedIncidence
+from riskset.study.results import Results, StoredModel
 from tests.study.records import DRUGS, HEART_FAILURE, simulated, study_of
 
 pytestmark = pytest.mark.xdist_group("study")
@@ -160,3 +162,22 @@ def test_a_rerun_replaces_its_own_files_only_and_a_failed_one_changes_nothing(
     with pytest.raises(rs.InputError, match="No space left"):
         replace(renewed, title="Another").write(tmp_path)
     assert contents() == before
+
+
+def test_three_groups_by_column_against_a_cox_model_made_by_hand(tmp_path):
+    outcome = HEART_FAILURE["outcome"] | {"or_death": True}
+    study = study_of(tmp_path, outcome=outcome, exposure={"column": "site", "reference": "south"})
+    results = study.run()
+    model = rs.Cox(formula="age + sex + C(site, ref='south')")
+    fit = model.fit(study.features(), study.cohort().outcome).summary()[2:]
+    ratios = results["exposure"].ratios()
+    assert [f"site[{name}]" for name in ratios["term"]] == fit["term"].to_list()
+    np.testing.assert_allclose(ratios["ratio"], fit["ratio"], rtol=1e-6)
+    assert results.title == "Heart failure or death after essential hypertension"
+
+
+def test_the_report_says_when_late_entry_makes_a_curve_unreliable():
+    y = rs.outcome(np.r_[10, np.arange(101, 200)], np.ones(100, int), np.r_[0, np.full(99, 100)])
+    with pytest.warns(rs.RisksetWarning, match="Late entry"):
+        results = Results("Late", {"curves": CodedIncidence(y, {1: "outcome"})}).shareable()
+    assert "very few patients were at risk" in render(results)

@@ -40,6 +40,8 @@ STYLE: dict[Any, Any] = {
 }
 TRUTH_LINE: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 1.2, "label": "Truth"}
 
+_RATIO_RANGE = 1e-3, 1e3
+
 
 def panel(height: float = 3.8, width: float = WIDTH) -> tuple[Figure, Axes]:
     """A figure of one panel, made without pyplot, so that no window or global state is touched."""
@@ -128,8 +130,10 @@ def ratio_figure(
     figure, ax = panel(0.9 + 0.3 * several + len(labels) * (0.16 + 0.15 * len(series)))
     for k, (name, rows) in enumerate(series.items()):
         height = np.array([line[row["term"]] for row in rows]) + (k - (len(series) - 1) / 2) * 0.22
-        (dots,) = ax.plot(column(rows, "ratio"), height, "o", markersize=5, label=label(name))
-        ends = (column(rows, key).clip(1e-3, 1e3) for key in ("ratio_lower", "ratio_upper"))
+        ratios = column(rows, "ratio")
+        ratios[ratios != ratios.clip(*_RATIO_RANGE)] = np.nan  # It would squash all the others.
+        (dots,) = ax.plot(ratios, height, "o", markersize=5, label=label(name))
+        ends = (column(rows, key).clip(*_RATIO_RANGE) for key in ("ratio_lower", "ratio_upper"))
         ax.hlines(height, *ends, color=dots.get_color(), linewidth=1.6)
     if known := {term: value for term, value in (truth or {}).items() if term in line}:
         heights = [line[term] for term in known]

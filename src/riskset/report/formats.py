@@ -40,8 +40,8 @@ def p_phrase(value: float | None) -> str:
 
 
 def sentence(text: str) -> str:
-    """Start with a capital, unless the first word is a name such as eGFR or lab_1."""
-    return text[:1].upper() + text[1:] if re.match(r"[a-z-]+(?![\w-])", text) else text
+    """Start with a capital, unless the first word is a name such as eGFR, lab_1 or log(x)."""
+    return text[:1].upper() + text[1:] if re.match(r"[a-z-]+(?![\w(\[-])", text) else text
 
 
 def interval(

@@ -1,6 +1,7 @@
 """The baseline table: what patients were like on the index date, overall and by group."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -28,6 +29,9 @@ class _Shares:
     levels: dict[str | None, int]  # The row of `counts` for each level that is shown.
     counts: Ints
 
+    def pooled(self) -> Self:
+        return replace(self, counts=self.counts.sum(axis=1, keepdims=True))
+
     def rows(self, disclosure: Disclosure) -> list[Document]:
         sizes = self.counts.sum(axis=0)
         safe = disclosure.table(self.counts)
@@ -45,13 +49,16 @@ class _Shares:
 
 @dataclass(frozen=True)
 class _Means:
-    """A measurement's known values in each group."""
+    """A measurement's values in each group, with NaN where it is missing."""
 
     label: str
     values: list[Floats]
 
+    def pooled(self) -> Self:
+        return replace(self, values=[np.concatenate(self.values)])
+
     def rows(self, disclosure: Disclosure) -> list[Document]:
-        samples = [*self.values, np.concatenate(self.values)]
+        samples = [own[~np.isnan(own)] for own in (*self.values, np.concatenate(self.values))]
         # A mean gives away how many differ from the usual value, when few do.
         usual = [np.unique(own, return_counts=True)[1].max(initial=0) for own in samples]
         unusual = [len(own) - count for own, count in zip(samples, usual, strict=True)]
@@ -62,8 +69,11 @@ class _Means:
                 for own in samples
             ]
         ).T
+        # The exact means of the groups and of everyone tell how many values each group has.
+        digits = 4 if disclosure.is_small(*(np.isnan(own).sum() for own in self.values)) else 17
         cells = [
-            {"mean": mean, "sd": sd} for mean, sd in zip(means, np.sqrt(variances), strict=True)
+            {"mean": float(f"{mean:.{digits}g}"), "sd": float(f"{sd:.{digits}g}")}
+            for mean, sd in zip(means, np.sqrt(variances), strict=True)
         ]
         smd = _largest_difference(means[:-1], variances[:-1])
         return [{"variable": self.label, "level": None, "cells": cells, "smd": smd}]
@@ -117,22 +127,18 @@ class BaselineTable(Printable):
         return pl.DataFrame(rows, {**text, "count": pl.Int64, **numbers}).fill_nan(None)
 
     def shareable(self, disclosure: Disclosure) -> Document:
-        sizes = list(self.groups.values())
-        shown = [*disclosure.parts(sizes), disclosure.count(sum(sizes))]
-        # With a hidden group, any row's count and share would give its size away.
-        kept = range(len(shown)) if len(sizes) > 1 and None not in shown else [len(sizes)]
-        names = [*self.groups, EVERYONE]
-        rows = [row for entry in self._entries for row in entry.rows(disclosure)]
+        sizes, entries = list(self.groups.values()), self._entries
+        columns = [(EVERYONE, disclosure.count(sum(sizes)))]
+        if len(sizes) > 1 and None not in disclosure.parts(sizes):
+            columns[:0] = self.groups.items()
+        else:  # With a hidden group, any row's count and share would give its size away.
+            entries = [] if disclosure.is_small(sum(sizes)) else [e.pooled() for e in entries]
         return {
-            "groups": [{"name": names[k], "patients": shown[k]} for k in kept],
+            "groups": [{"name": name, "patients": size} for name, size in columns],
             "rows": [
-                row
-                | {
-                    "cells": [row["cells"][k] for k in kept],
-                    "smd": row["smd"] if len(kept) > 1 else None,
-                }
-                for row in rows
-                if shown[-1] is not None
+                row | {"cells": row["cells"][-len(columns) :]}
+                for entry in entries
+                for row in entry.rows(disclosure)
             ],
         }
 
@@ -151,7 +157,7 @@ def _describe(
         return cells.reshape(n_levels, n_groups)
 
     if variable.kind == "number":
-        means = _Means(column.label, [values[known & (group == g)] for g in range(n_groups)])
+        means = _Means(column.label, [values[group == g] for g in range(n_groups)])
         gaps = _Shares(column.label, {"missing": 1}, count((~known).astype(np.int64), 2))
         return [means] if known.all() else [means, gaps]
     n_levels = 2 if variable.kind == "flag" else len(variable.levels)

@@ -13,11 +13,17 @@ from riskset.core.outcome import Outcome, causes_of
 from riskset.core.settings import DAYS_PER_YEAR
 from riskset.curves import cumulative_incidence, incidence_rate
 from riskset.curves.results import IncidenceCurve
+from riskset.curves.steps import Timeline
 from riskset.study.data import StudyData
 from riskset.study.disclosure import Disclosure
 from riskset.study.results import Document
 
 _LEAST_AT_RISK = 10  # A curve that rests on fewer patients is mostly noise.
+_THIN_START = (
+    "Because of late entry, an early event happened while very few patients were at risk. It sways "
+    "the whole of the curve that follows, so rely on the rates and hazard ratios, or start the "
+    "clock at entry with when_eligible = true."
+)
 
 
 @dataclass(frozen=True)
@@ -60,22 +66,38 @@ def shared_curve(
     name: str, y: Outcome, cause: int, grid: Floats, disclosure: Disclosure
 ) -> Document:
     """A curve at the grid's times, as far as enough patients remain."""
-    remaining = len(y) - np.searchsorted(np.sort(y["time"]), grid)
-    times = grid[remaining >= disclosure.min_count]
-    points = cumulative_incidence(y, cause).at(times).drop("se") if len(times) > 1 else []
-    return {"name": name, "points": points}
+    curve = cumulative_incidence(y, cause)
+    enough = grid[(curve.at_risk(grid)["at_risk"] >= disclosure.min_count).to_numpy()]
+    times = grid[grid <= enough.max(initial=-1)]
+    return {"name": name, "points": curve.at(times).drop("se") if len(times) > 1 else []}
 
 
 def shared_at_risk(name: str, y: Outcome, axis: TimeAxis, disclosure: Disclosure) -> Document:
     """Numbers at risk at the ticks, without any from which a small change follows."""
     ticks = np.maximum(axis.times(), 0.5)  # Those followed from the index date count at 0.
+    at_risk = cumulative_incidence(y).at_risk(ticks)["at_risk"].cast(pl.Int64)
     counts: list[int | None] = []
-    shown = len(y)
-    for count in cumulative_incidence(y).at_risk(ticks)["at_risk"].cast(pl.Int64):
-        hide = disclosure.is_small(count, abs(shown - count))
-        counts.append(None if hide else count)
-        shown = shown if hide else count
+    shown, since = len(y), 0.0
+    for tick, count in zip(ticks, at_risk, strict=True):
+        exits = y["event"][(y["time"] >= since) & (y["time"] < tick)]
+        # A cause's curve tells its part of the fall, and so what is left for all other reasons.
+        others = len(exits) - np.bincount(exits)[1:]
+        if disclosure.is_small(count, abs(shown - count), *others):
+            counts.append(None)
+        else:
+            counts.append(count)
+            shown, since = count, tick
     return {"name": name, "counts": counts}
+
+
+def shared_endings(y: Outcome, disclosure: Disclosure) -> list[int | None]:
+    """The patients with each event code from 0. Every section must hide the same ones."""
+    return disclosure.parts(np.bincount(y["event"], minlength=2).tolist(), spare=1)
+
+
+def entry_cautions(*groups: Outcome) -> list[str]:
+    """What a reader must know if late entry makes the curve of any group unreliable."""
+    return [_THIN_START] if any(Timeline(y, None).thin_start() for y in groups) else []
 
 
 @dataclass(frozen=True, repr=False)
@@ -107,19 +129,20 @@ class CodedIncidence(Printable):
     def shareable(self, disclosure: Disclosure) -> Document:
         y = self.outcome
         axis = TimeAxis.spanning(y["time"], disclosure)
-        counts = [int((y["event"] == cause).sum()) for cause in (*self.causes, 0)]
+        counts = shared_endings(y, disclosure)
         # A rate gives its count away, and so does the height at which a curve ends.
-        safe = [count is not None for count in disclosure.parts(counts, spare=0)]
+        safe = [counts[c] is not None and not disclosure.is_small(len(y)) for c in self.causes]
         curves = [
             shared_curve(name, y, cause, axis.grid(y, cause, disclosure), disclosure)
-            for (cause, name), shown in zip(self.causes.items(), safe, strict=False)
+            for (cause, name), shown in zip(self.causes.items(), safe, strict=True)
             if shown
         ]
         return {
             "axis": axis.shareable(),
             "curves": [curve for curve in curves if len(curve["points"])],
             "at_risk": [shared_at_risk("All patients", y, axis, disclosure)],
-            "rates": self.rates.filter(safe[:-1]).drop("person_years"),
+            "rates": self.rates.filter(safe).drop("person_years"),
+            "cautions": entry_cautions(y),
             "methods": "Cumulative incidence was estimated by the Aalen-Johansen method, in which "
             "a competing event ends the risk of the outcome. Rates have exact Poisson intervals.",
         }

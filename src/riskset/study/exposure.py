@@ -1,5 +1,6 @@
 """`[exposure]`: compare groups by their curves, and by crude and adjusted hazard ratios."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,13 +13,15 @@ from riskset.core.outcome import Outcome, enters_late
 from riskset.core.progress import step
 from riskset.curves import cumulative_incidence, gray_test, incidence_rate, logrank
 from riskset.curves.results import IncidenceCurve
-from riskset.study.curves import TimeAxis, shared_at_risk, shared_curve
+from riskset.models.cox import Cox
+from riskset.study.curves import TimeAxis, entry_cautions, shared_at_risk, shared_curve
 from riskset.study.data import StudyData, levels_of
 from riskset.study.disclosure import Disclosure
 from riskset.study.hazards import HazardRatios
 from riskset.study.results import Document
 
-_GROUP = "(group)"  # No feature can have this name.
+_GROUP = "(group)"
+_INTERVAL = ("estimate", "lower", "upper")
 
 
 class ExposureSettings(ExposureRules):
@@ -65,7 +68,7 @@ class GroupComparison(Printable):
     def ratios(self, fit: str = "adjusted") -> pl.DataFrame:
         """Each group's hazard ratio against the reference, from the crude or adjusted fit."""
         reference, *others = self.levels
-        rows = self.fits[fit].table.head(len(others)).drop("per", "patients")
+        rows = self.fits[fit].table.tail(len(others)).drop("per", "patients")
         labels = [f"{name} against {reference}" for name in others]
         return rows.with_columns(term=pl.Series(others), label=pl.Series(labels))
 
@@ -74,11 +77,12 @@ class GroupComparison(Printable):
         events, sizes = rates["events"].to_numpy(), rates["patients"].to_numpy()
         counts = disclosure.table(np.column_stack([events, sizes - events]))[:-1]
         groups = [
-            {"name": row["group"], "patients": size, "events": cases}
-            | {
-                "rate": None
-                if cases is None
-                else {k: row[k] for k in ("estimate", "lower", "upper")}
+            {
+                "name": row["group"],
+                "patients": size,
+                "events": cases,
+                # Even with no events, the interval gives the group's time at risk away.
+                "rate": None if None in (size, cases) else {k: row[k] for k in _INTERVAL},
             }
             for row, (cases, _, size) in zip(rates.to_dicts(), counts, strict=True)
         ]
@@ -87,21 +91,27 @@ class GroupComparison(Printable):
         if not self.fits or any(group["events"] is None for group in groups):
             return described | {"ratios": {}}
         adjusted = self.fits.get("adjusted", self.fits["crude"]).shareable(disclosure)
+        # The height of a step is a number of events over the size of the group.
+        sized = all(group["patients"] is not None for group in groups)
         return described | {
-            **self._shared_curves(disclosure),
+            **(self._shared_curves(disclosure) if sized else {"curves": []}),
             "ratios": {name: self.ratios(name) for name in self.fits},
             "adjusted_for": self.adjusted_for,
             "tests": self.tests,
             "ph_p": self.fits["crude"].ph_p,
-            "cautions": adjusted["cautions"],
+            "cautions": adjusted["cautions"] + entry_cautions(*self._members.values()),
             "methods": "Exposure groups were fixed on the index date, and compared by Cox models "
-            "of the outcome's cause-specific hazard. Standardised differences use the mean of the "
-            "two groups' variances.",
+            "of the outcome's cause-specific hazard, in which a missing value was given the mean "
+            "and a term of its own. Standardised differences use the mean of the two groups' "
+            "variances.",
         }
 
+    @property
+    def _members(self) -> dict[str, Outcome]:
+        return {name: self.outcome[(self.group == name).to_numpy()] for name in self.levels}
+
     def _shared_curves(self, disclosure: Disclosure) -> Document:
-        y = self.outcome
-        members = {name: y[(self.group == name).to_numpy()] for name in self.levels}
+        y, members = self.outcome, self._members
         axis = TimeAxis.spanning(y["time"], disclosure)
         # Points of the whole cohort's grid only, or the two together would show finer steps.
         whole = axis.grid(y, 1, disclosure)
@@ -141,32 +151,22 @@ def compare_groups(data: StudyData, settings: ExposureSettings) -> GroupComparis
     fits, tests = {}, {}
     if (y["event"] == 1).any():
         with step("Comparing exposure groups"):
-            X = pl.DataFrame([group.alias(_GROUP), *data.features.frame(columns)])
+            # Last, so that it is the group that is not estimable if the features settle it.
+            X = pl.DataFrame([*data.features.frame(columns), group.alias(_GROUP)])
             fits["crude"] = HazardRatios.fit(X.select(_GROUP), y, labels)
             if columns:
-                fits["adjusted"] = _adjusted(X, y, labels)
+                fits["adjusted"] = HazardRatios.fit(X, y, labels)
+                _check_overlap(fits["crude"].model, fits["adjusted"].model, labels)
             tests["logrank"] = logrank(y, group, cause=1).p
             if y["event"].max() > 1 and not enters_late(y):
                 tests["gray"] = gray_test(y, group).p
     return GroupComparison(settings.describe(), y, group, list(labels.values()), fits, tests)
 
 
-def _adjusted(X: pl.DataFrame, y: Outcome, labels: dict[str, str]) -> HazardRatios:
-    """Refuse covariates that settle the group: the fit would drop one, and look adjusted."""
-    fit = HazardRatios.fit(X, y, labels)
-    matrix = fit.model.design_matrix(X)
-    n_groups = X[_GROUP].n_unique() - 1
-    if fit.model.aliased_:
-        correlation = np.cov(matrix[:, matrix.std(axis=0) > 0], rowvar=False, ddof=0)
-        spread = np.sqrt(np.atleast_2d(correlation).diagonal())
-        correlation = np.atleast_2d(correlation) / np.outer(spread, spread)
-        whole, rest = (
-            np.linalg.matrix_rank(part, tol=1e-9) if part.size else 0
-            for part in (correlation, correlation[n_groups:, n_groups:])
+def _check_overlap(crude: Cox, adjusted: Cox, features: Iterable[str]) -> None:
+    """Refuse features that leave no patients of different groups to compare."""
+    if set(crude.terms_).difference(crude.aliased_).intersection(adjusted.aliased_):
+        raise InputError(
+            f"[exposure]: the features {listing(features)} tell which group a patient is in, so "
+            "the comparison cannot be adjusted for them. List others under adjust."
         )
-        if whole < rest + n_groups:
-            raise InputError(
-                f"[exposure]: the features {listing(labels)} tell which group a patient is in, so "
-                "the comparison cannot be adjusted for them. List others under adjust."
-            )
-    return fit

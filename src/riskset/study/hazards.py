@@ -23,10 +23,10 @@ def fit_cox(X: pl.DataFrame, y: Outcome, formula: str | None = None) -> Cox:
     model = Cox(missing="indicator", unknown="missing", formula=formula, cause=1)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RisksetWarning)
-        return model.fit(X.with_columns(_commonest_first(c) for c in X if c.dtype == pl.String), y)
+        return model.fit(X.with_columns(commonest_first(c) for c in X if c.dtype == pl.String), y)
 
 
-def _commonest_first(column: pl.Series) -> pl.Series:
+def commonest_first(column: pl.Series) -> pl.Series:
     """Make the commonest of many levels the reference. Two levels keep their sorted order."""
     counts = column.drop_nulls().alias("level").value_counts().sort("level")
     if len(counts) > 2:
@@ -52,7 +52,7 @@ class HazardRatios:
     ) -> "HazardRatios":
         model = fit_cox(X, y, formula)
         columns = model.design_matrix(X).T
-        per = np.array([1 if formula else _round_step(column) for column in columns])
+        per = np.array([1 if formula else round_step(column) for column in columns])
         summary = model.summary()
         finite = pl.col("se").is_not_null()
         table = summary.select(
@@ -90,7 +90,7 @@ def _unusual(column: Floats) -> int:
     return int(len(column) - np.unique(column, return_counts=True)[1].max())
 
 
-def _round_step(column: Floats) -> float:
+def round_step(column: Floats) -> float:
     """1 for a flag; otherwise the number like 1, 2, 5 or 10 that is nearest one SD."""
     spread = column.std()
     if len(np.unique(column)) <= 2:

@@ -18,7 +18,7 @@ from riskset.prepare.design import Design, Term
 from riskset.prepare.table import Table
 from riskset.study.association_window import Window
 from riskset.study.disclosure import Disclosure
-from riskset.study.hazards import _commonest_first, _round_step
+from riskset.study.hazards import commonest_first, round_step
 from riskset.study.results import Document
 
 _RATIOS = ("ratio", "ratio_lower", "ratio_upper")
@@ -74,7 +74,7 @@ class OddsRatios(Printable):
         """`options` go to `corrected_association`. Its warnings become the report's cautions."""
         text = [name for name in predictors if table.schema.get(name) == pl.String]
         Table.learn(table.select(pl.selectors.by_name(text)))  # Refuse numbers stored as text.
-        table = table.with_columns(_commonest_first(table[name]) for name in text)
+        table = table.with_columns(commonest_first(table[name]) for name in text)
         with step("Correcting odds ratios"), warnings.catch_warnings():
             warnings.simplefilter("ignore", RisksetWarning)
             fit = corrected_association(table, outcome=outcome, predictors=predictors, **options)
@@ -211,7 +211,7 @@ def _describe(
             and len(np.unique(columns[0])) > 2
             and variable.kind == "number"
         )
-        per = _round_step(columns[0]) if measured else 1.0
+        per = round_step(columns[0]) if measured else 1.0
         for term in terms:
             name = labels.get(variable.name, variable.name)
             if term.kind == "level":

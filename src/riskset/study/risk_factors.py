@@ -75,6 +75,7 @@ class RiskFactors(Printable):
             return {"terms": [], "concordance": None}
         return {
             **self.ratios.shareable(disclosure),
+            "formula": self.ratios.model.formula,
             "concordance": {
                 k: getattr(self.concordance, k) for k in ("estimate", "se", "lower", "upper")
             },

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from riskset.cohort import Cohort, count_codes
+from riskset.cohort import Cohort, OutcomeRules, count_codes
 from riskset.core.display import Printable
 from riskset.core.settings import DAYS_PER_YEAR
+from riskset.study.curves import shared_endings
 from riskset.study.data import StudyData
 from riskset.study.disclosure import Disclosure
 from riskset.study.results import Document
@@ -18,6 +19,11 @@ _LAST_VISIT = (
     "the dead further than the living, which overstates mortality. Adding a grace period treats "
     "them alike."
 )
+_BEFORE_GAP = (
+    "Follow-up ended at the visit before a gap, but a death soon after a visit was counted. This "
+    "follows the dead further than the living, which overstates mortality. Censoring at the end of "
+    "the gap treats them alike."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,6 +33,7 @@ class CohortSummary(Printable):
     cohort: Cohort
     design: Mapping[str, str]
     codes: Mapping[str, pl.DataFrame]
+    title: str
 
     @classmethod
     def of(cls, data: StudyData) -> "CohortSummary":
@@ -38,23 +45,17 @@ class CohortSummary(Printable):
         }
         sets = {"Index": data.cohort_rules.index, "Outcome": data.outcome_rules.event}
         codes = {role: count_codes(data.records, own) for role, own in sets.items() if own}
-        return cls(data.cohort, design, codes)
-
-    @property
-    def title(self) -> str:
-        """Such as "Stroke after hypertension", as far as the records describe their codes."""
-        outcome = self.cohort.causes[1]
-        if outcome == "outcome":
-            outcome = _in_words(self.codes["Outcome"]) or "time to the outcome"
-        origin = _in_words(self.codes["Index"])
-        return f"{outcome[0].upper()}{outcome[1:]}{origin and f' after {origin}'}"
+        return cls(data.cohort, design, codes, _title(data.outcome_rules, codes))
 
     def shareable(self, disclosure: Disclosure) -> Document:
         table, follow_up = self.cohort.table, self.cohort.follow_up
         patients = disclosure.count(len(table))
         endings = self._endings(disclosure)
         years = (table["time"] - table["entry"]).to_numpy() / DAYS_PER_YEAR
-        to_last_visit = follow_up.until == "last_visit" and follow_up.grace is None
+        cautions = {
+            _LAST_VISIT: follow_up.until == "last_visit" and follow_up.grace is None,
+            _BEFORE_GAP: follow_up.gap_censors_at == "last_visit",
+        }
         return {
             "patients": patients,
             "events": next((row["patients"] for row in endings if row["event"] == 1), 0),
@@ -68,25 +69,36 @@ class CohortSummary(Printable):
             ],
             "attrition": _attrition(self.cohort.attrition, disclosure),
             "endings": endings,
-            "cautions": [_LAST_VISIT] if to_last_visit else [],
+            "cautions": [caution for caution, applies in cautions.items() if applies],
         }
 
     def _endings(self, disclosure: Disclosure) -> list[Document]:
         """A row for each cause, and one for each reason for censoring."""
-        event = pl.col("event")
-        cause = event.replace_strict(self.cohort.causes, default=None, return_dtype=pl.String)
-        counts = (
-            self.cohort.table.group_by(
-                event, reason=pl.coalesce(cause, pl.col("reason").cast(pl.String))
-            )
-            .len("patients")
-            .sort(event == 0, event, "reason")
-        )
-        shown = disclosure.parts(counts["patients"].to_list(), spare=0)
-        return counts.with_columns(patients=pl.Series(shown, dtype=pl.Int64)).to_dicts()
+        censored, *counts = shared_endings(self.cohort.outcome, disclosure)
+        rows: list[Document] = [
+            {"event": event, "reason": self.cohort.causes[event], "patients": count}
+            for event, count in enumerate(counts, 1)
+            if count != 0
+        ]
+        reasons = self.cohort.table.filter(event=0)["reason"].value_counts().sort("reason")
+        shown = disclosure.parts(reasons["count"].to_list())
+        return rows + [
+            {"event": 0, "reason": reason, "patients": censored and count}
+            for reason, count in zip(reasons["reason"], shown, strict=True)
+        ]
 
     def _display(self) -> tuple[str, pl.DataFrame | None]:
         return self.cohort._display()
+
+
+def _title(rules: OutcomeRules, codes: Mapping[str, pl.DataFrame]) -> str:
+    """Such as "Stroke after hypertension", as far as the records describe their codes."""
+    outcome = rules.causes[1]
+    if rules.event and not rules.name:
+        outcome = _in_words(codes["Outcome"]) or "time to the outcome"
+        outcome += " or death" if rules.or_death else ""
+    origin = _in_words(codes["Index"])
+    return f"{outcome[0].upper()}{outcome[1:]}{origin and f' after {origin}'}"
 
 
 def _in_words(codes: pl.DataFrame) -> str:
@@ -106,6 +118,8 @@ def _attrition(attrition: pl.DataFrame, disclosure: Disclosure) -> list[Document
     steps, removed, remaining = attrition.to_dict(as_series=False).values()
     *excluded, final = disclosure.parts([*removed, remaining[-1]], spare=len(removed))
     hidden = [k for k, count in enumerate([*excluded, final]) if count is None]
+    if final is None and not disclosure.is_small(remaining[-1]):
+        hidden = [0, *hidden[:-1]]  # The cohort's size is shown, so the first total must go.
     masked = range(hidden[0], hidden[-1]) if hidden else range(0)
     return [
         {
