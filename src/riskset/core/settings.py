@@ -1,5 +1,6 @@
 """Building blocks of the study file's sections."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, TypeAlias
@@ -48,7 +49,8 @@ def describe_duration(days: float) -> str:
 
 
 def _beside_study_file(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", "")) / path.expanduser()
+    home_expanded = os.path.expanduser(path)  # noqa: PTH111 - pathlib raises for an unknown user
+    return Path((info.context or {}).get("folder", ""), home_expanded)
 
 
 Duration: TypeAlias = Annotated[
