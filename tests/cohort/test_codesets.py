@@ -189,3 +189,9 @@ def test_rules_that_make_no_sense_are_refused(section, given, message):
 def test_rules_describe_themselves_and_survive_json(rules, words):
     assert words in rules.describe()
     assert type(rules).model_validate_json(rules.model_dump_json()) == rules
+
+
+@pytest.mark.parametrize("title", ["Heart failure\n\n", "Heart failure\nVersion 2\n"])
+def test_a_list_of_one_column_may_have_a_title(tmp_path, title):
+    (tmp_path / "list.csv").write_text(f"{title}Code\nI50\n0428\n")
+    assert CodeSet(file=tmp_path / "list.csv").codes == ("I50", "0428")

@@ -78,6 +78,11 @@ def test_another_encoding_can_be_named(read):
     assert read("site\nŁódź\n".encode("cp1250"), options={"encoding": "cp1250"}).item() == "Łódź"
 
 
+def test_a_wide_table_with_long_names(read):
+    names = [f"{'measurement_' * 20}{number}" for number in range(600)]
+    assert read(f"{','.join(names)}\n{'1,' * 599}2\n", columns=names[-1:]).item() == 2
+
+
 def test_a_name_is_not_a_pattern(read):
     read("a\n1\n", "t1.csv")
     assert read("a\n2\n", "t[1].csv").item() == 2
@@ -168,6 +173,8 @@ def test_an_ambiguous_number_is_settled_by_the_file_or_by_the_user(read):
         ('a,b\n1,2\n1,"open\n1,2\n', "quote"),
         ("id,age\na,1\nb,2\nTotal,3\n", "last row .* 'Total'"),
         ("age,Age\n1,2\n", "several columns named 'age'"),
+        ("a\tb\nfirst\t5\t6\nsecond\t8\t9\n", "Row 2 .* holds data"),
+        ("x\n1,5\n2,5\n", "Row 2 .* holds data"),
         ("\n\n", "is empty"),
         (bytes(range(256)), "encoding"),
         (",".join(map(str, range(20_001))), "limit is 20,000"),

@@ -149,7 +149,7 @@ def test_oddities_are_counted(read):
     """
     records = read(events=EVENTS + odd)
     assert records.quality() == {
-        "records that repeat another exactly": 1,
+        "records with the same patient, time, code and value as another": 1,
         "records without a date, left out": 1,
         "records without a code, left out": 1,
         "records of no known patient, left out": 1,

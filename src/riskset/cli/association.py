@@ -1,50 +1,45 @@
 """Corrected associations from a ready table."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from riskset.cli.options import FolderOption, names
+from riskset.cli.options import FolderOption, MinCount, TableArgument, column, columns, names
 from riskset.cli.terminal import publish
-from riskset.core.errors import InputError
-
-_BY_GROUP = " With --by, it may be repeated as GROUP:PRIOR."
-
-
-def _column(text: str) -> Any:
-    return typer.Option(metavar="COL", help=text)
+from riskset.core.errors import InputError, check_choice
 
 
 def _prior(text: str) -> Any:
-    return typer.Option(metavar="PRIOR", help=text + _BY_GROUP)
+    return column(f"{text} With --by, it may be repeated as GROUP:PRIOR.", "PRIOR")
 
 
 def association(
-    table: Annotated[Path, typer.Argument(metavar="TABLE", help="A file with a row per patient.")],
-    outcome: Annotated[str, _column("The recorded outcome: 1/0 or yes/no.")],
-    predictors: Annotated[str, typer.Option(metavar="A,B", help="The model's columns.")],
+    table: TableArgument,
+    outcome: Annotated[str, column("The recorded outcome: 1/0 or yes/no.")],
+    predictors: Annotated[str, columns("The model's columns.")],
     out: FolderOption,
     sensitivity: Annotated[list[str] | None, _prior("A number or a prior.")] = None,
     specificity: Annotated[list[str] | None, _prior("A number or a prior.")] = None,
     accuracy: Annotated[
         list[str] | None, _prior("A validation table, in place of those two.")
     ] = None,
-    reviewed: Annotated[str | None, _column("The true status; blank if not reviewed.")] = None,
-    sampling_probability: Annotated[str | None, _column("Each chart's chance of review.")] = None,
-    by: Annotated[str | None, _column("Groups whose accuracy differs.")] = None,
-    periods: Annotated[str | None, _column("The period of the first flag or of censoring.")] = None,
-    categories: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Numeric predictors that are categories.")
-    ] = None,
-    method: Annotated[str, typer.Option(help="pie, naive, fixed, joint or bayes.")] = "pie",
-    interval: Annotated[str, typer.Option(help="likelihood or wald.")] = "likelihood",
-    missing: Annotated[str, typer.Option(help="error, or indicator to allow gaps.")] = "error",
+    reviewed: Annotated[str | None, column("The true status; blank if not reviewed.")] = None,
+    sampling_probability: Annotated[str | None, column("Each chart's chance of review.")] = None,
+    by: Annotated[str | None, column("Groups whose accuracy differs.")] = None,
+    periods: Annotated[str | None, column("The period of the first flag or of censoring.")] = None,
+    categories: Annotated[str | None, columns("Numeric predictors that are categories.")] = None,
+    method: Annotated[str, column("pie, naive, fixed, joint or bayes.", "NAME")] = "pie",
+    interval: Annotated[str, column("likelihood or wald.", "NAME")] = "likelihood",
+    gaps: Annotated[
+        str, column("error, or indicator to allow gaps in predictors.", "HOW")
+    ] = "error",
     penalty: Annotated[
         bool, typer.Option("--penalty", help="Hold in a fit that runs away.")
     ] = False,
-    min_count: Annotated[int, typer.Option(min=1, help="Hide smaller counts of patients.")] = 5,
+    min_count: MinCount = 5,
     seed: Annotated[int, typer.Option(min=0, help="For the method bayes.")] = 0,
+    *,
+    options: Any,
 ) -> str:
     """Odds ratios corrected for a misclassified outcome.
 
@@ -57,12 +52,15 @@ def association(
     A validation table states how its charts were drawn:
       "validation(tp=80, fp=5, fn=20, tn=95, sampled_by=truth)"
     """
-    from riskset.core.tables import find_column, read_table, yes_no
+    import polars as pl
+
+    from riskset.core.tables import file_rows, find_column, read_table, yes_no
     from riskset.study import Results
     from riskset.study.odds_ratios import OddsRatios
 
     if not names(predictors):
         raise InputError("--predictors needs at least one column.")
+    check_choice("--gaps", gaps, ("error", "indicator"))
     roles = {
         "reviewed": reviewed,
         "sampling_probability": sampling_probability,
@@ -70,14 +68,21 @@ def association(
         "periods": periods,
     }
     wanted = [outcome, *names(predictors), *filter(None, roles.values())]
-    data = read_table(table, columns=wanted, text=[outcome, *filter(None, [reviewed])])
+    flags = [outcome, *filter(None, [reviewed])]
+    data = read_table(table, columns=wanted, text=flags, ids=names(categories), options=options)
 
     def spelled(name: str) -> str:
         return find_column(data.columns, name, str(table))
 
-    answers = [spelled(name) for name in (outcome, reviewed) if name]
+    data = data.cast(dict.fromkeys(map(spelled, names(categories)), pl.Categorical))
+    for name in map(spelled, names(predictors)):
+        if gaps == "error" and data[name].has_nulls():
+            raise InputError(
+                f"Column {name!r} is empty in {file_rows(table, data[name].is_null(), options)}. "
+                "Fill it in, or allow that with --gaps indicator."
+            )
     ratios = OddsRatios.fit(
-        data.with_columns(yes_no(data[name], table) for name in answers),
+        data.with_columns(yes_no(data[spelled(name)], table, options) for name in flags),
         spelled(outcome),
         [spelled(name) for name in names(predictors)],
         {},
@@ -85,10 +90,9 @@ def association(
         specificity=_priors("--specificity", specificity),
         accuracy=_priors("--accuracy", accuracy),
         **{role: name and spelled(name) for role, name in roles.items()},
-        categories=[spelled(name) for name in names(categories)],
         method=method,
         interval=interval,
-        missing=missing,
+        missing=gaps,
         penalty=penalty,
         random_state=seed,
     )

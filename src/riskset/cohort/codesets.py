@@ -18,6 +18,8 @@ from riskset.core.settings import Section, StudyPath
 from riskset.core.table_files import folded
 from riskset.core.tables import file_rows, read_table
 
+_MOST_TITLE_ROWS = 10
+
 Text = Annotated[str, StringConstraints(min_length=1)]
 
 
@@ -111,14 +113,18 @@ def _name(codes: tuple[str, ...], limit: int = 8) -> str:
 
 def _read_code_list(path: Path) -> dict[str, Any]:
     table = read_table(path, text=True)
-    listed = pl.DataFrame({folded(column.name): column for column in table})
+    # The title of a list with one or two columns looks just like its header.
+    rows = [tuple(table.columns), *table.head(_MOST_TITLE_ROWS).rows()]
+    names = [[folded(cell or "") for cell in row] for row in rows]
+    skipped = next((number for number, row in enumerate(names) if "code" in row), 0)
+    listed = pl.DataFrame(dict(zip(names[skipped], table[skipped:], strict=True)))
     if "code" not in listed.columns or listed.is_empty():
         raise InputError(
             f"{path} needs a column headed 'code' with at least one code under it. "
             f"It has {plural(len(table), 'row')} under {listing(table.columns)}."
         )
     if listed["code"].null_count():
-        where = file_rows(path, listed["code"].is_null())
+        where = file_rows(path, [False] * skipped + list(listed["code"].is_null()))
         raise InputError(f"The code is missing in {where}. Fill in or remove those rows.")
     if "system" not in listed.columns:
         return {"codes": listed["code"].unique(maintain_order=True).to_list()}

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
+from riskset.core.table_options import or_set
+
 MISSING = ("", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n")
 """What statistical packages, spreadsheets and databases write for a missing value."""
 
@@ -121,7 +123,8 @@ def parse_numbers(cells: pl.Series, decimal: str | None) -> pl.Series:
         refuse(
             cells,
             cells.str.contains(EITHER_MARK),
-            'The separator may mark decimals or thousands. Set the option decimal to "." or ",".',
+            "The separator may mark decimals or thousands. Save the file with commas between "
+            "cells and numbers written as 1234.5" + or_set("decimal", '"." or ","') + ".",
         )
     readings = _readings(cells)
     preferred = readings.pop(decimal or ".")
@@ -173,7 +176,7 @@ def parse_times(cells: pl.Series, order: str | None) -> pl.Series:
             cells,
             parts["first"] != parts["other"],
             "Either the day or the month may come first, and the other dates do not settle it. "
-            'Set the option date_order to "dmy" or "mdy".',
+            "Write them as 2020-04-03" + or_set("date_order", '"dmy" or "mdy"') + ".",
         )
     day, month = ("first", "other") if order == "dmy" else ("other", "first")
     hour = pl.coalesce(pl.col("hour") % 12 + pl.col("half"), "hour")
@@ -184,8 +187,9 @@ def parse_times(cells: pl.Series, order: str | None) -> pl.Series:
     refuse(
         cells,
         times.is_null(),
-        "That is not a date. Write it as 2020-04-03, or leave the cell empty; a word that means "
-        "no date can be listed under the option missing.",
+        "That is not a date. Write it as 2020-04-03, or leave the cell empty"
+        + or_set("missing", "the words that mean no date")
+        + ".",
     )
     return times.alias(cells.name)
 

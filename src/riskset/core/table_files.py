@@ -1,7 +1,6 @@
 """Table files of each kind, opened as far as their column names and raw cells."""
 
 import csv
-import glob
 import gzip
 import re
 import shutil
@@ -10,19 +9,20 @@ import weakref
 import zlib
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 import duckdb
 import polars as pl
 
+from riskset.core import table_layout as layout
 from riskset.core.cells import BadCells
 from riskset.core.errors import InputError, listing, plural
-from riskset.core.table_options import TableOptions
+from riskset.core.sql import connect, sql_name, sql_paths, sql_text
+from riskset.core.table_options import TableOptions, or_set
 
 MAX_COLUMNS = 20_000
 
@@ -31,32 +31,6 @@ _EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
 _STATISTICAL = {".sas7bdat": "sas7bdat", ".xpt": "xport", ".dta": "dta", ".sav": "sav"}
 SUFFIXES = (*_TEXT, *(f"{suffix}.gz" for suffix in _TEXT), *_EXCEL, *_PARQUET, *_STATISTICAL)
-
-# How much of a file is looked at to find its encoding, and its header row.
-_SAMPLE_BYTES, _SAMPLE_ROWS = 4_000_000, 50
-
-
-def connect(**config: str) -> duckdb.DuckDBPyConnection:
-    """An in-memory DuckDB that never fetches an extension."""
-    offline = {"autoinstall_known_extensions": "false", "autoload_known_extensions": "false"}
-    connection = duckdb.connect(config={**offline, **config})
-    connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-    return connection
-
-
-def sql_name(name: str) -> str:
-    """A column or table name, quoted for DuckDB."""
-    return '"' + name.replace('"', '""') + '"'
-
-
-def sql_text(text: object) -> str:
-    """A string, quoted for DuckDB."""
-    return "'" + str(text).replace("'", "''") + "'"
-
-
-def sql_paths(paths: Iterable[Path]) -> str:
-    """A list of local files for DuckDB, which would otherwise expand `*` and `[`."""
-    return f"[{', '.join(sql_text(glob.escape(str(path.absolute()))) for path in paths)}]"
 
 
 def folded(name: str) -> str:
@@ -100,12 +74,14 @@ class TableFile(ABC):
 
     def numbered_rows(self) -> Iterator[tuple[int, Sequence[Any]]]:
         """Each row of data that is not empty, with the number that its user would see."""
-        return _filled(enumerate(self.frame(self.columns).iter_rows(), 1))
+        return layout.numbered(self.frame(self.columns).iter_rows())
 
     def refusal(self, column: str, bad: BadCells, count: int) -> InputError:
         """The error for `count` rows of a column whose cells a rule could not read."""
         position, values = self.columns.index(column), set(bad.values)
-        found = (row for row, cells in self.numbered_rows() if _text(cells[position]) in values)
+        found = (
+            row for row, cells in self.numbered_rows() if layout.text_of(cells[position]) in values
+        )
         first = next(found, None)
         where = "" if first is None else f" ({'first in ' if count > 1 else ''}row {first:,})"
         return InputError(
@@ -119,7 +95,7 @@ class TableFile(ABC):
                 f"{self.path} has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}. "
                 "Keep the ones that you need."
             )
-        names = (" ".join(_text(name).split()) for name in header)
+        names = (" ".join(layout.text_of(name).split()) for name in header)
         self.columns = [name or f"column_{number}" for number, name in enumerate(names, 1)]
         counts = Counter(name.casefold() for name in self.columns)
         if repeated := [name for name, count in counts.items() if count > 1]:
@@ -154,7 +130,10 @@ def reading(path: Path, *errors: type[Exception]) -> Iterator[None]:
     try:
         yield
     except duckdb.OutOfMemoryException:
-        raise InputError(f"{path} does not fit the memory allowed. Raise memory_limit.") from None
+        raise InputError(
+            f"{path} does not fit in memory. Keep the columns that you need; or, for "
+            "records, raise memory_limit."
+        ) from None
     except complaints as error:
         # Not chained, and not quoted in full: DuckDB prints the patient's row.
         raise InputError(f"Could not read {path}. {_cause(error)}") from None
@@ -165,7 +144,7 @@ def _cause(error: Exception) -> str:
     line = re.search(r"CSV Error on Line: (\d+)", message)
     where = f"Row {line[1]}" if line else "It"
     if isinstance(error, UnicodeError) or "Invalid unicode" in message:
-        return f'{where} is not in the expected encoding. Set the option encoding, as in "cp1252".'
+        return f"{where} is not in the expected encoding. Save it as UTF-8{or_set('encoding')}."
     if widths := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
         more = "more" if int(widths[2]) > int(widths[1]) else "fewer"
         return (
@@ -187,18 +166,14 @@ class Delimited(TableFile):
         super().__init__(path, options)
         self._scratch = scratch
         with self._open("rb") as file:
-            sample = file.read(_SAMPLE_BYTES)
-        self._encoding = options.encoding or _encoding_of(sample)
+            sample = file.read(layout.SAMPLE_BYTES)
+        self._encoding = options.encoding or layout.encoding_of(sample)
         mixed_ends = 0 < sample.count(b"\r\n") < sample.count(b"\n")
         self._untidy = mixed_ends or re.search(rb"\n +\t*\r?(\n|$)", sample) is not None
-        # DuckDB's sniffer takes decimal commas for separators, and skips rows that disagree.
-        samples = {mark: list(islice(self._rows(mark), _SAMPLE_ROWS)) for mark in "\t;|,"}
-        self.delimiter = max(samples, key=lambda mark: _agreement(samples[mark]))
-        if not _agreement(samples[self.delimiter]):
-            self.delimiter = ","
+        self.delimiter = layout.separator_of(self._rows)
         self.semicolons = self.delimiter == ";"
-        self._header = _header_row(samples[self.delimiter], path)
-        self._name_columns(samples[self.delimiter][self._header])
+        self._header, names = layout.header_of(self._rows(self.delimiter), path)
+        self._name_columns(names)
 
     def sql(self, connection: duckdb.DuckDBPyConnection, columns: Sequence[str]) -> str:
         types = ", ".join(f"{sql_text(name)}: 'VARCHAR'" for name in self.columns)
@@ -210,7 +185,7 @@ class Delimited(TableFile):
         )
 
     def numbered_rows(self) -> Iterator[tuple[int, Sequence[Any]]]:
-        return _filled(islice(enumerate(self._rows(self.delimiter), 1), self._header + 1, None))
+        return layout.numbered(self._rows(self.delimiter), skip=self._header + 1)
 
     def _open(self, mode: str, **how: Any) -> IO[Any]:
         opener: Any = gzip.open if self.path.suffix.lower() == ".gz" else open
@@ -277,8 +252,8 @@ class Workbook(_InMemory):
                 )
             text = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string")
             self._text = text.to_polars()
-            self._header = _header_row(self._text.head(_SAMPLE_ROWS).rows(), path)
-            self._name_columns(self._text.row(self._header))
+            self._header, names = layout.header_of(self._text.iter_rows(), path)
+            self._name_columns(names)
             typed = book.load_sheet(sheet, header_row=self._header, schema_sample_rows=None)
             self._typed = typed.to_polars()
 
@@ -286,7 +261,7 @@ class Workbook(_InMemory):
         return pl.DataFrame(self._column(name) for name in columns)
 
     def numbered_rows(self) -> Iterator[tuple[int, Sequence[Any]]]:
-        return _filled(islice(enumerate(self._text.iter_rows(), 1), self._header + 1, None))
+        return layout.numbered(self._text.iter_rows(), skip=self._header + 1)
 
     def _column(self, name: str) -> pl.Series:
         """Cells go by the rules for text, except numbers, which text would round."""
@@ -316,47 +291,3 @@ class Statistical(_InMemory):
         read = getattr(pyreadstat, f"read_{_STATISTICAL[self.path.suffix.lower()]}")
         with reading(self.path, pyreadstat.ReadstatError, pyreadstat.PyreadstatError):
             return read(self.path, encoding=self.options.encoding, output_format="polars", **how)
-
-
-def _text(cell: Any) -> str:
-    return "" if cell is None or cell != cell else str(cell).strip()
-
-
-def _filled(rows: Iterable[tuple[int, Sequence[Any]]]) -> Iterator[tuple[int, Sequence[Any]]]:
-    return ((number, cells) for number, cells in rows if any(map(_text, cells)))
-
-
-def _usual_width(rows: Sequence[Sequence[Any]]) -> int:
-    widths = Counter(len(row) for row in rows if any(map(_text, row)))
-    return max(widths, key=lambda width: (widths[width] + (width > 1), width), default=0)
-
-
-def _agreement(rows: Sequence[Sequence[str]]) -> int:
-    """How many rows a separator splits into the same number of cells."""
-    width = _usual_width(rows)
-    return sum(len(row) == width for row in rows) if width > 1 else 0
-
-
-def _header_row(rows: Sequence[Sequence[Any]], path: Path) -> int:
-    """The first row that is neither empty nor a title, which fills a cell or two."""
-    width = _usual_width(rows)
-    filled = [sum(bool(_text(cell)) for cell in row) for row in rows]
-    fullest = max((n for n, row in zip(filled, rows, strict=True) if len(row) == width), default=0)
-    for position, (count, row) in enumerate(zip(filled, rows, strict=True)):
-        unnamed_index = count == fullest - 1 and len(row) == width and not _text(row[0])
-        if count and (count >= fullest or unnamed_index or count > max(2, fullest / 2)):
-            return position
-    raise InputError(f"{path} is empty. A table needs at least a row of column names.")
-
-
-def _encoding_of(sample: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    whole_lines = sample[: sample.rfind(b"\n")] if len(sample) == _SAMPLE_BYTES else sample
-    known = ["utf_8", "utf_16", "cp1252"]
-    best = from_bytes(
-        whole_lines, cp_isolation=known, threshold=10, preemptive_behaviour=False
-    ).best()
-    if best is None or (b"\0" in sample and best.encoding != "utf_16"):
-        raise UnicodeError
-    return best.encoding.replace("_", "-")

@@ -39,3 +39,9 @@ class TableOptions(Section):
             return name and codecs.lookup(name).name
         except LookupError:
             raise InputError(f'{name!r} is not an encoding. An example is "cp1250".') from None
+
+
+def or_set(option: str, how: str = "") -> str:
+    """Ends a remedy with the option that spares editing the file, for the files that have it."""
+    flag = f"--{option.replace('_', '-')}"
+    return f"; or set {option} in [records], or {flag} for a ready table{how and f', to {how}'}"

@@ -10,7 +10,7 @@ import polars as pl
 from riskset.core import cells
 from riskset.core.errors import InputError, listing, plural, suggestion
 from riskset.core.table_files import TableFile, folded, open_table
-from riskset.core.table_options import TableOptions
+from riskset.core.table_options import TableOptions, or_set
 
 __all__ = ["TableOptions", "file_rows", "find_column", "read_table", "yes_no"]
 
@@ -147,8 +147,9 @@ class _Reader:
         cells.refuse(
             distinct,
             ~is_number,
-            "The rest of the column is numbers. Correct those cells; or, if the word means no "
-            "value, list it under the option missing; or declare the column as text.",
+            "The rest of the column is numbers. Correct or empty those cells"
+            + or_set("missing", "the words that mean no value")
+            + ". If it holds categories, write them all as words, or use --categories.",
         )
         mark = self._options.decimal or cells.decimal_mark(distinct) or self._file_mark
         return _narrowed(column.replace_strict(distinct, cells.parse_numbers(distinct, mark)))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from riskset.core.errors import InputError
-from riskset.core.table_files import sql_paths, sql_text
+from riskset.core.sql import sql_paths, sql_text
 from riskset.records.common import SYSTEMS
 from riskset.records.folders import files_under
 

@@ -16,17 +16,8 @@ import ibis
 import polars as pl
 
 from riskset.core.errors import InputError, listing
-from riskset.core.table_files import (
-    Delimited,
-    Parquet,
-    TableFile,
-    connect,
-    open_table,
-    reading,
-    sql_name,
-    sql_text,
-    suffix_of,
-)
+from riskset.core.sql import connect, sql_name, sql_text
+from riskset.core.table_files import Delimited, Parquet, TableFile, open_table, reading, suffix_of
 from riskset.core.table_options import TableOptions
 from riskset.records.folders import table_parts, tables_in
 from riskset.records.parsing import Parser

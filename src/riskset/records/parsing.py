@@ -11,7 +11,8 @@ import duckdb
 import polars as pl
 
 from riskset.core import cells
-from riskset.core.table_files import TableFile, sql_name, sql_text
+from riskset.core.sql import sql_name, sql_text
+from riskset.core.table_files import TableFile
 from riskset.core.tables import parse_columns
 from riskset.records.store import WORDS_FOR_NUMBERS, Kind
 

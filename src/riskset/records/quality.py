@@ -52,8 +52,9 @@ def count_oddities(patients: ibis.Table, events: ibis.Table) -> dict[str, int]:
     )
     total = counts.pop("all")
     if total > MAX_CHECKED_FOR_REPEATS:
-        return counts | {"records too many to check for exact repeats": total}
-    return counts | {"records that repeat another exactly": total - count_rows(events.distinct())}
+        return counts | {"records too many to check for repeats": total}
+    repeats = total - count_rows(events.distinct())
+    return counts | {"records with the same patient, time, code and value as another": repeats}
 
 
 @querying()

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from riskset.core.errors import InputError, listing
-from riskset.core.tables import find_column, read_table, yes_no
+from riskset.core.tables import TableOptions, find_column, read_table, yes_no
 from riskset.incidence import reviewed_incidence
 from riskset.incidence.status import Roles
 from riskset.study.review_results import CorrectedIncidence, first_code_outcome, noting_cautions
@@ -20,16 +20,17 @@ def incidence_from_table(
     times: Sequence[str],
     method: str,
     bootstrap: int | None,
+    options: TableOptions,
 ) -> CorrectedIncidence:
     """Read the named columns of a file, in which labels and the screen may be yes and no."""
     at = pl.Series(times, dtype=pl.String).cast(pl.Float64, strict=False)
     if at.has_nulls():
         raise InputError(f"--times takes numbers, such as 1,2,5, not {listing(times)}.")
     wanted = dict.fromkeys([*roles.columns, *([by] if by else [])])
-    found = read_table(path, columns=wanted)
+    found = read_table(path, columns=wanted, options=options)
     table = pl.DataFrame({name: found[find_column(found.columns, name)] for name in wanted})
     table = table.with_columns(
-        yes_no(table[name], path) for name in (roles.label, roles.screen) if name
+        yes_no(table[name], path, options) for name in (roles.label, roles.screen) if name
     )
     with noting_cautions() as cautions:
         curve = reviewed_incidence(

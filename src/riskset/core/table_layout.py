@@ -1,0 +1,87 @@
+"""Finds a saved table's encoding, separator and header from its first rows.
+
+DuckDB's sniffer will not do: it takes decimal commas for separators, and skips rows that disagree.
+"""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from riskset.core.errors import InputError
+
+SAMPLE_BYTES, _SAMPLE_ROWS = 4_000_000, 50
+
+Row = Sequence[Any]
+
+
+def text_of(cell: Any) -> str:
+    """A cell as trimmed text, which is empty for a null or NaN."""
+    return "" if cell is None or cell != cell else str(cell).strip()
+
+
+def numbered(rows: Iterable[Row], skip: int = 0) -> Iterator[tuple[int, Row]]:
+    """The rows that are not empty, after the first `skip`, numbered as a spreadsheet would."""
+    return ((n, row) for n, row in enumerate(rows, 1) if n > skip and any(map(text_of, row)))
+
+
+def encoding_of(sample: bytes) -> str:
+    """UTF-8, UTF-16 or Windows-1252."""
+    from charset_normalizer import from_bytes
+
+    whole_lines = sample[: sample.rfind(b"\n")] if len(sample) == SAMPLE_BYTES else sample
+    known = ["utf_8", "utf_16", "cp1252"]
+    best = from_bytes(
+        whole_lines, cp_isolation=known, threshold=10, preemptive_behaviour=False
+    ).best()
+    if best is None or (b"\0" in sample and best.encoding != "utf_16"):
+        raise UnicodeError
+    return best.encoding.replace("_", "-")
+
+
+def separator_of(rows_split_by: Callable[[str], Iterable[Row]]) -> str:
+    """The mark that splits most rows into one number of cells; for a lone column, a comma."""
+
+    def agreement(mark: str) -> int:
+        try:
+            width, count = _usual_width(islice(rows_split_by(mark), _SAMPLE_ROWS))
+        except csv.Error:  # Under the wrong mark, a wide row is one overlong cell.
+            return 0
+        return count if width > 1 else 0
+
+    counts = {mark: agreement(mark) for mark in "\t;|,"}
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else ","
+
+
+def header_of(rows: Iterable[Row], path: Path) -> tuple[int, Row]:
+    """The first row that is neither empty nor a title (of a cell or two), and its position."""
+    sample = list(islice(rows, _SAMPLE_ROWS))
+    width, _ = _usual_width(sample)
+    filled = [sum(bool(text_of(cell)) for cell in row) for row in sample]
+    fullest = max(
+        (n for n, row in zip(filled, sample, strict=True) if len(row) == width), default=0
+    )
+    for position, (count, row) in enumerate(zip(filled, sample, strict=True)):
+        unnamed_index = count == fullest - 1 and len(row) == width and not text_of(row[0])
+        if count and (count >= fullest or unnamed_index or count > max(2, fullest / 2)):
+            if any(filled[:position]) and sum(map(_is_number, row)) * 2 > count:
+                raise InputError(
+                    f"Row {position + 1} of {path} holds data, but no row above it names every "
+                    "column. Give each column a name, and remove any title."
+                )
+            return position, row
+    raise InputError(f"{path} is empty. A table needs at least a row of column names.")
+
+
+def _is_number(cell: Any) -> bool:
+    return re.fullmatch(r"[-+\d.,/]+", text_of(cell)) is not None
+
+
+def _usual_width(rows: Iterable[Row]) -> tuple[int, int]:
+    """The commonest number of cells in a row, and how many rows have it."""
+    widths = Counter(len(row) for _, row in numbered(rows))
+    width = max(widths, key=lambda width: (widths[width] + (width > 1), width), default=0)
+    return width, widths[width]

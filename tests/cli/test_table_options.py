@@ -1,0 +1,46 @@
+"""The commands on a ready table read it as its user says."""
+
+import json
+
+import polars as pl
+import pytest
+from typer.testing import CliRunner
+
+import riskset as rs
+from riskset.cli import app
+
+
+@pytest.fixture
+def run(tmp_path):
+    def invoke(command, table, options):
+        table.write_csv(tmp_path / "table.csv", null_value="unknown")
+        files = [str(tmp_path / "table.csv"), "--out", str(tmp_path / "out")]
+        return CliRunner().invoke(app, [command, *files, *options.split()])
+
+    return invoke
+
+
+def test_association(run, tmp_path):
+    data = rs.simulate.misclassified_cohort(400, x_sd=1).with_columns(
+        x1=pl.when(pl.int_range(400) >= 60).then("x1"),
+        stage=pl.Series(["1", "2", "3", "4a"] * 100, dtype=pl.Categorical),
+    )
+    model = "--outcome flagged --predictors x1,stage --categories stage --method naive"
+    assert "--missing for a ready table" in run("association", data, model).output
+    assert "--gaps indicator" in run("association", data, f"{model} --missing unknown").output
+    done = run("association", data, f"{model} --missing unknown --gaps indicator")
+    assert done.exit_code == 0, done.output
+    expected = rs.corrected_association(
+        data, outcome="flagged", predictors=["x1", "stage"], method="naive", missing="indicator"
+    )
+    written = json.loads((tmp_path / "out" / "results.json").read_text())["association"]
+    assert written["fits"]["naive"][0]["ratio"] == pytest.approx(expected.summary()["ratio"][1])
+
+
+def test_incidence(run):
+    rows = pl.int_range(300, eager=True)
+    data = pl.select(years=1 + rows / 100, label=pl.when(rows % 2 == 0).then(rows % 7 < rows / 75))
+    roles = "--follow-up years --label label --method ipcw"
+    assert "'unknown' in 150 rows" in run("incidence", data, roles).output
+    done = run("incidence", data, f"{roles} --missing unknown")
+    assert done.exit_code == 0, done.output
