@@ -35,6 +35,22 @@ def test_a_flagged_share_outside_the_known_rates_warns_and_gives_no_estimate(met
     for data, known in (rare(), KNOWN), (cohort(), {"sensitivity": 0.4, "specificity": 0.99}):
         result = doubted("lies on a boundary", data, method=method, interval="likelihood", **known)
         assert result.summary()["ratio"].is_null().all()
+        assert method == "bayes" or np.isnan(result.test("x1"))
+
+
+def test_contradicted_rates_withhold_the_fixed_fit_but_not_the_naive_one():
+    table = doubted("lies on a boundary", rare(), method="naive", **KNOWN).comparison()
+    assert table["ratio"].is_null().to_list() == (table["method"] == "fixed").to_list()
+
+
+@pytest.mark.parametrize("method", ["naive", "fixed", "joint"])
+def test_the_priors_of_pie_serve_every_method(method):
+    data = cohort(2_000, seed=1)
+    result, beside = fit(data, method=method, **PIE1), fit(data, **PIE1).comparison()
+    assert result.comparison().filter(method="fixed").equals(beside.filter(method="fixed"))
+    assert ("leave out its uncertainty" in repr(result)) == (method == "fixed")
+    if method != "fixed":
+        assert result.summary().equals(fit(data, method=method).summary())
 
 
 def test_a_prior_against_the_flagged_share_is_refused_or_doubted():
@@ -112,8 +128,8 @@ def test_joint_maximum_likelihood_says_when_it_is_on_a_bound():
     ("options", "message"),
     [
         ({"specificity": None}, "no default, so specificity needs a prior"),
-        ({"method": "naive"}, "makes no use of 'sensitivity', 'specificity'"),
-        ({"method": "fixed", "sensitivity": "beta(8, 2)"}, "two numbers"),
+        ({"method": "naive", "reviewed": "truth"}, "makes no use of 'reviewed'"),
+        ({"method": "naive", "by": "truth", **dict.fromkeys(KNOWN)}, "Give their priors"),
         ({"method": "bayes"}, "credible intervals"),
         ({"method": "PIE"}, "Did you mean 'pie'"),
         ({"interval": "bootstrap"}, "interval cannot be"),

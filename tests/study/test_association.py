@@ -174,6 +174,13 @@ def shared(data, predictors, **options):
     return Results("Test", {"association": ratios}).shareable()
 
 
+def test_a_naive_fit_with_priors_is_never_called_corrected():
+    data = rs.simulate.misclassified_cohort(500)
+    page = render(shared(data, ["x1"], method="naive", sensitivity=0.85, specificity=0.9))
+    assert "At fixed accuracy" in page
+    assert ">Corrected<" not in page
+
+
 def test_a_level_with_few_cases_is_hidden_with_one_more_to_cover_it():
     data = rs.simulate.misclassified_cohort(600).sort("flagged")
     site = ["<tiny>"] * 9 + ["a", "a", "a", "b", "b", "c"] * 98 + ["<tiny>"] * 3

@@ -40,8 +40,8 @@ def flagged_share(model: Model) -> Iterator[Diagnostic]:
             problem = f"The prior gives the flagged share a probability of {group.agreement:.2g}"
         elif not group.stated.uncertain and not group.agreement:
             problem = (
-                "The estimate lies on a boundary and is withheld, because the data contradict "
-                "the assumed error rates"
+                "The estimate at the assumed error rates lies on a boundary and is withheld, "
+                "because the data contradict them"
             )
         else:
             continue

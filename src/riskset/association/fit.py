@@ -22,11 +22,8 @@ METHODS = ("pie", "naive", "fixed", "joint", "bayes")
 INTERVALS = ("likelihood", "wald")
 
 _PRIORS = ("sensitivity", "specificity", "accuracy")
-_NOT_TAKEN = {
-    "naive": (*_PRIORS, "by", "reviewed"),
-    "joint": (*_PRIORS, "reviewed", "periods"),
-    "fixed": ("accuracy",),
-}
+_NEED_NO_PRIOR = ("naive", "joint")
+_NOT_TAKEN = {"naive": ("reviewed",), "joint": ("reviewed", "periods")}
 
 
 def corrected_association(
@@ -60,9 +57,10 @@ def corrected_association(
     accuracy
         In their place, one prior for both, from `priors.validation` or `priors.joint`.
     method
-        `"pie"` integrates accuracy over its prior. `"naive"` trusts the flag, `"fixed"` takes
-        two numbers as known, and `"joint"` estimates them with no prior. `"bayes"` gives the
-        full posterior, with the penalty as the coefficients' prior.
+        `"pie"` integrates accuracy over its prior. `"fixed"` takes the prior's mean as known.
+        `"bayes"` gives the full posterior, with the penalty as the coefficients' prior. `"naive"`
+        trusts the flag, and `"joint"` estimates accuracy from the data alone; with these two,
+        priors are optional, and give only the fixed-accuracy fit that is shown beside them.
     interval
         `"likelihood"` for likelihood-ratio intervals and p-values, or the cheaper `"wald"`.
     reviewed
@@ -92,9 +90,8 @@ def corrected_association(
     given = {name for name, value in (priors | roles).items() if value is not None}
     _check_options(method, interval, level, penalty, given)
     sample = read_sample(data, outcome, predictors, categories=categories, missing=missing, **roles)
-    model = Model(
-        sample, None if method in ("naive", "joint") else priors, penalty or method == "bayes"
-    )
+    stated = method not in _NEED_NO_PRIOR or given.intersection(_PRIORS)
+    model = Model(sample, priors if stated else None, penalty or method == "bayes")
     _check_model(method, model)
     answer = (
         _sample(model, level, random_state)
@@ -133,7 +130,7 @@ class _Answer:
 
 def _maximise(model: Model, method: str, interval: str, level: float) -> _Answer:
     fit: Fit = getattr(model, method)
-    withhold = diagnostics.contradicted(model)
+    withhold = method not in _NEED_NO_PRIOR and diagnostics.contradicted(model)
     if interval == "wald" or withhold:
         estimates = inference.wald(fit, level, withhold)
     else:
@@ -155,7 +152,7 @@ def _sample(model: Model, level: float, seed: Seed) -> _Answer:
 
 def _doubts(model: Model, method: str, answer: _Answer) -> Iterator[Diagnostic]:
     yield from diagnostics.flagged_share(model)
-    if diagnostics.contradicted(model):
+    if method not in _NEED_NO_PRIOR and diagnostics.contradicted(model):
         return
     if answer.effective_draws is None:
         yield from diagnostics.runaway(answer.fit)
@@ -165,14 +162,16 @@ def _doubts(model: Model, method: str, answer: _Answer) -> Iterator[Diagnostic]:
             f"The posterior rests on only {answer.effective_draws:.0f} effective draws, so its "
             "limits are rough. Use the method 'pie' with the penalty, or fewer groups.",
         )
-    yield from diagnostics.prior_identified(model)
-    if not np.isnan(answer.accuracy).any():
-        check = diagnostics.boundary if method == "joint" else diagnostics.prior_tail
-        yield from check(model, answer.accuracy)
+    if method == "joint":
+        yield from diagnostics.boundary(model, answer.accuracy)
+    elif method in ("pie", "bayes"):
+        yield from diagnostics.prior_identified(model)
+        if not np.isnan(answer.accuracy).any():
+            yield from diagnostics.prior_tail(model, answer.accuracy)
 
 
 def _accuracy_table(model: Model, method: str, answer: _Answer) -> pl.DataFrame:
-    blank = np.nan if method == "joint" else 1.0
+    blank = np.nan if method == "joint" and not model.has_priors else 1.0
     groups = [group for group in model.groups for _ in MEASURES]
     variances = np.concatenate([group.plausible.covariance.diagonal() for group in model.groups])
     columns: Mapping[str, object] = {
@@ -202,6 +201,8 @@ def _check_options(
             f"The method {method!r} makes no use of {listing(unused)}. "
             "Leave that out, or use the method 'pie'."
         )
+    if method == "naive" and "by" in given and given.isdisjoint(_PRIORS):
+        raise InputError("by names groups whose accuracy differs. Give their priors, or omit it.")
     if method == "bayes" and interval == "wald":
         raise InputError("The method 'bayes' gives credible intervals. Leave out interval.")
     if "sampling_probability" in given and "reviewed" not in given:
@@ -216,11 +217,6 @@ def _check_options(
 
 
 def _check_model(method: str, model: Model) -> None:
-    if method == "fixed" and any(group.stated.uncertain for group in model.groups):
-        raise InputError(
-            "The method 'fixed' takes sensitivity and specificity as two numbers. To allow for "
-            "their uncertainty use the method 'pie', which shows a fixed fit beside its own."
-        )
     if method == "joint" and diagnostics.spare_patterns(model, 2 * len(model.groups)) < 0:
         raise InputError(
             "The predictors take too few combinations of values for the data to identify accuracy. "

@@ -78,7 +78,7 @@ class Model:
     def __init__(
         self, sample: Sample, priors: Mapping[str, PriorLike] | None, penalty: bool = False
     ) -> None:
-        self.terms = sample.terms
+        self.terms, self.has_priors = sample.terms, priors is not None
         self._surface = FlagSurface if sample.periods is None else PeriodSurface
         is_intercept = np.arange(len(self.terms.names)) < self.terms.intercepts
         self._penalty = Penalty(np.where(is_intercept, _INTERCEPT_SD, _SLOPE_SD))
@@ -129,16 +129,20 @@ class Model:
     def joint(self) -> Fit:
         """Accuracy estimated along with the coefficients."""
         parts = [Maximised(group.everyone) for group in self.groups]
-        return self._fit([*parts, *self._shared], self._safe_start)
+        # It may have several peaks, so even its start owes nothing to a prior.
+        return self._fit([*parts, *self._shared], self._start_at(np.ones_like(self.centre)))
 
     @cached_property
     def _safe_start(self) -> Floats:
+        return self._start_at(self.centre)
+
+    def _start_at(self, accuracy: Floats) -> Floats:
         """A rough fixed-accuracy fit, clear of the flat regions where Newton would stall.
 
         Outliers are clipped, since one with a wrong flag makes a false peak at a slope of 0.
         """
         parts: list[Objective] = [self._penalty]
-        for group, centre in zip(self.groups, self.centre, strict=True):
+        for group, centre in zip(self.groups, accuracy, strict=True):
             cautious = np.maximum(centre, [(1 + group.share) / 2, 1 - group.share / 2])
             rows = replace(group.everyone, columns=group.everyone.columns.clip(-_OUTLIER, _OUTLIER))
             parts.append(Integrated(rows, JointPrior.known(*cautious), self._surface))

@@ -12,7 +12,7 @@ from scipy.special import chdtrc
 
 from riskset.association import inference
 from riskset.association.accuracy import MEASURES
-from riskset.association.diagnostics import Diagnostic
+from riskset.association.diagnostics import Diagnostic, contradicted
 from riskset.association.groups import Group
 from riskset.association.model import Fit, Model
 from riskset.core.arrays import Floats, Vector, as_floats
@@ -80,8 +80,8 @@ class Association(Printable):
     @property
     def priors(self) -> dict[Any, str]:
         """Each group's prior as text, under None if there are no groups."""
-        stated = self.method not in ("naive", "joint")
-        return {group.label: group.stated.name for group in self._model.groups if stated}
+        model = self._model
+        return {group.label: group.stated.name for group in model.groups if model.has_priors}
 
     def summary(self) -> pl.DataFrame:
         """A row per term: log odds ratio, SE, interval and p, then the odds ratio and its interval.
@@ -92,9 +92,11 @@ class Association(Printable):
 
     def comparison(self) -> pl.DataFrame:
         """The summary beside the naive and fixed-accuracy fits, which have Wald intervals."""
-        tables = {"naive": inference.wald(self._model.naive, self.level).table()}
-        if self.method in ("pie", "bayes") and self._model.pie is not self._model.fixed:
-            tables["fixed"] = inference.wald(self._model.fixed, self.level).table()
+        model = self._model
+        tables = {"naive": inference.wald(model.naive, self.level).table()}
+        # With known accuracy, "pie" is the fixed fit.
+        if model.has_priors and self._fit is not model.fixed:
+            tables["fixed"] = inference.wald(model.fixed, self.level, contradicted(model)).table()
         tables[self.method] = self.summary()
         return pl.concat(
             table.select(pl.lit(method).alias("method"), pl.all())
@@ -107,7 +109,7 @@ class Association(Printable):
         if self.method == "bayes":
             raise InputError("A Bayesian fit has no likelihood-ratio test. Read its interval.")
         held = as_floats([value], "value")[0]
-        if not self._fit.found_maximum:
+        if not self._fit.found_maximum or np.isnan(self._estimates.p).all():
             return np.nan
         return float(chdtrc(1, self._fit.profile(self.terms.index(term)).statistic(held)))
 
@@ -157,7 +159,7 @@ class Association(Printable):
         centre = group.plausible.mean[axis]
         lowest, highest = group.belief.bounds[axis]
         margin = 2 * np.sqrt(group.plausible.covariance[axis, axis])
-        if self.method in ("naive", "joint"):
+        if not self._model.has_priors:
             raise InputError(f"This fit has no prior to say what is plausible. Pass {name} values.")
         if lowest == highest:  # A known value: from half its error rate to half as much again.
             lowest, highest, margin = 0.0, 1.0, (1 - centre) / 2
@@ -171,7 +173,7 @@ class Association(Printable):
             f"{self.flagged:,} flagged{charts}."
         ]
         for row in self.accuracy.iter_rows(named=True) if self.method != "naive" else ():
-            lines.append(_describe_accuracy(row))
+            lines.append(_describe_accuracy(row, self.method))
         lines += [f"Warning: {diagnostic.message}" for diagnostic in self.diagnostics]
         table = self.summary().select(
             "term", odds_ratio="ratio", lower="ratio_lower", upper="ratio_upper", p="p"
@@ -181,7 +183,7 @@ class Association(Printable):
             table = table.with_columns(other["ratio"].alias(str(method)))
         lines.append(
             f"Odds ratios with {100 * self.level:g}% {INTERVAL_NAMES[self.interval]} intervals"
-            + (", beside those of simpler fits." if len(beside) else ".")
+            + (", beside those of other fits." if len(beside) else ".")
         )
         return "\n".join(lines), table
 
@@ -215,11 +217,13 @@ def draw_over_accuracy(ax: Axes, fits: pl.DataFrame, comparison: pl.DataFrame) -
     return ax
 
 
-def _describe_accuracy(row: dict[str, Any]) -> str:
+def _describe_accuracy(row: dict[str, Any], method: str) -> str:
     name = row["measure"].capitalize() + ("" if row["group"] is None else f" in {row['group']}")
     fitted = "not estimated" if row["fitted"] is None else f"{row['fitted']:.3f} in the fit"
     if row["expected"] is None:
         return f"{name}: {fitted}."
-    if not row["expected_sd"]:
+    if not row["expected_sd"] and method != "joint":
         return f"{name}: {row['expected']:.4g}, taken as known."
+    if method == "fixed":
+        fitted = "and taken as known, so the intervals leave out its uncertainty"
     return f"{name}: {row['expected']:.3f} (SD {row['expected_sd']:.3f}) expected, {fitted}."

@@ -24,7 +24,7 @@ from riskset.study.results import Document
 _RATIOS = ("ratio", "ratio_lower", "ratio_upper")
 _METHODS = {
     "pie": "Sensitivity and specificity were integrated over their prior (PIE; Huang et al. 2018).",
-    "fixed": "Sensitivity and specificity were taken as known.",
+    "fixed": "Sensitivity and specificity were taken as known, at their expected values.",
     "joint": "Sensitivity and specificity were estimated with the odds ratios, with no prior.",
     "bayes": "The posterior, with weak normal priors on the coefficients, was found by importance "
     "sampling.",
@@ -143,7 +143,7 @@ class OddsRatios(Printable):
 
     def _over_accuracy(self, term: str, exact: bool) -> Document | None:
         fit = self.association
-        if fit.method in ("naive", "joint"):
+        if not fit.priors:
             return None
         group, grid = fit.accuracy["group"][0], {}
         if not exact:  # The plausible range would tell the hidden counts of charts.
@@ -171,12 +171,13 @@ class OddsRatios(Printable):
         sentences.append(_METHODS[fit.method])
         for group, prior in fit.priors.items():
             if not prior.startswith("validation"):  # Its counts may be small.
-                sentences.append(f"Accuracy{'' if group is None else f' in {group}'}: {prior}.")
+                where = "" if group is None else f" in {group}"
+                sentences.append(f"Stated accuracy{where}: {prior}.")
         if fit.reviewed:
             sentences.append("Reviewed charts entered the likelihood, by their sampling design.")
         sentences.append(
             f"The model’s intervals are {INTERVAL_NAMES[fit.interval]} intervals, and those of "
-            "any simpler fits beside it are Wald’s."
+            "any other fits beside it are Wald’s."
         )
         return " ".join(sentences)
 

@@ -42,7 +42,7 @@ def _over_accuracy(grid: Row, naive: Row, final: Row, truth: Row) -> Figure:
         name = f"{lines.capitalize()} {value:.2f}"
         ax.plot(column(points, across), column(points, "ratio"), "o-", markersize=3.5, label=name)
     for name, ratio, style in (
-        ("Corrected", final["ratio"], {"color": INK, "linewidth": 1.2}),
+        ("Corrected", final is not naive and final["ratio"], {"color": INK, "linewidth": 1.2}),
         ("Naive", naive["ratio"], {"color": "#9aa5ad", "linewidth": 1.2}),
         ("Truth", truth.get(grid["term"]), TRUTH_LINE),
     ):
