@@ -21,9 +21,10 @@ def run(tmp_path):
 
 
 def test_association(run, tmp_path):
+    stages = ["2", "3", "10", "4a"]
     data = rs.simulate.misclassified_cohort(400, x_sd=1).with_columns(
         x1=pl.when(pl.int_range(400) >= 60).then("x1"),
-        stage=pl.Series(["1", "2", "3", "4a"] * 100, dtype=pl.Categorical),
+        stage=pl.Series(stages * 100, dtype=pl.Enum(stages)),
     )
     model = "--outcome flagged --predictors x1,stage --categories stage --method naive"
     assert "--missing for a ready table" in run("association", data, model).output
@@ -34,7 +35,8 @@ def test_association(run, tmp_path):
         data, outcome="flagged", predictors=["x1", "stage"], method="naive", missing="indicator"
     )
     written = json.loads((tmp_path / "out" / "results.json").read_text())["association"]
-    assert written["fits"]["naive"][0]["ratio"] == pytest.approx(expected.summary()["ratio"][1])
+    ratios = [row["ratio"] for row in written["fits"]["naive"]]
+    assert ratios == pytest.approx(expected.summary()["ratio"][1:].to_list())
 
 
 def test_incidence(run):

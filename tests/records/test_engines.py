@@ -179,6 +179,26 @@ def test_the_password_is_in_no_error(server, monkeypatch):
     assert engines.PASSWORD[::-1] not in str(caught.getrepr(funcargs=True, showlocals=True))
 
 
+def test_a_query_that_postgres_stops_says_why(on_postgres, server):
+    records = on_postgres("table", plain_tables(["a", "b"]))
+    server[0].execute("REVOKE SELECT ON events FROM reader")
+    with pytest.raises(InputError, match="permission denied for table events") as caught:
+        fetch(records.events)
+    assert engines.PASSWORD not in str(caught.getrepr(funcargs=True, showlocals=True))
+    server[0].execute(
+        "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE usename = 'reader'"
+    )
+    with pytest.raises(InputError, match="Check the connection"):
+        fetch(records.patients)
+
+
+def test_a_query_that_spark_stops_says_why(on_spark, tmp_path):
+    records = on_spark("table", plain_tables(["a", "b"]))
+    next(tmp_path.rglob("events.parquet")).unlink()
+    with pytest.raises(InputError, match=r"events\.parquet.*still in place"):
+        fetch(records.events)
+
+
 def test_the_vocabulary_may_have_its_own_schema(server, monkeypatch):
     admin, account = server
     monkeypatch.setenv("PGPASSWORD", engines.PASSWORD)

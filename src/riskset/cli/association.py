@@ -74,7 +74,11 @@ def association(
     def spelled(name: str) -> str:
         return find_column(data.columns, name, str(table))
 
-    data = data.cast(dict.fromkeys(map(spelled, names(categories)), pl.Categorical))
+    for name in map(spelled, names(categories)):
+        # Read as text, to allow a stage 4a; but 2 still comes before 10.
+        number = pl.col(name).cast(pl.Float64, strict=False)
+        levels = data.select(name).drop_nulls().unique().sort(number, name, nulls_last=True)
+        data = data.cast({name: pl.Enum(levels[name])})
     for name in map(spelled, names(predictors)):
         if gaps == "error" and data[name].has_nulls():
             raise InputError(

@@ -126,6 +126,7 @@ def open_table(path: str | Path, options: TableOptions, scratch: Path | None = N
 @contextmanager
 def reading(path: Path, *errors: type[Exception]) -> Iterator[None]:
     """Turn a library's complaint about a file into an `InputError`."""
+    complaints: tuple[type[Exception], ...]
     complaints = (duckdb.Error, OSError, EOFError, UnicodeError, zlib.error, csv.Error, *errors)
     try:
         yield

@@ -10,6 +10,7 @@ from riskset.core.progress import step
 from riskset.records import fhir, meds, mimic, omop, plain, synthea
 from riskset.records.local import LocalStore
 from riskset.records.records import Records
+from riskset.records.running import querying
 from riskset.records.settings import Database, RecordsSettings
 from riskset.records.store import Store
 
@@ -31,7 +32,7 @@ def open_records(settings: RecordsSettings, *, spark: Any = None) -> Records:
         settings = RecordsSettings.model_validate(
             settings.model_dump(by_alias=True) | {"engine": "spark"}
         )
-    with step("Reading the records"):
+    with step("Reading the records"), querying():
         records = _READERS[settings.format](_store(settings, spark), settings)
     shifted = records.shifted if settings.shifted_dates is None else settings.shifted_dates
     if not shifted:
@@ -63,4 +64,6 @@ def _store(settings: RecordsSettings, spark: Any) -> Store:
 
 def _require_extra(extra: str, module: str) -> None:
     if find_spec(module) is None:
-        raise InputError(f'This engine is not installed. Run: pip install "riskset[{extra}]"')
+        raise InputError(
+            f'This engine is not installed. In a clone of riskset, run: pip install ".[{extra}]"'
+        )
