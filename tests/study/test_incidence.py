@@ -82,12 +82,17 @@ def test_the_corrected_curve_is_nearer_the_truth_than_the_codes(world, corrected
 
 
 def test_reviewed_screen_negatives_restore_the_cases_that_a_screen_misses(world, tmp_path):
-    narrow = correct_incidence(world.data, reviewed(world, tmp_path / "a.csv"))
+    narrow = correct_incidence(world.data, reviewed(world, tmp_path / "a.csv", 0))
     checked = correct_incidence(world.data, reviewed(world, tmp_path / "b.csv", 1500))
     assert errors(world, narrow.curve.table).mean() < -0.04
     assert abs(errors(world, checked.curve.table).mean()) < 0.02
     assert narrow.screen_negatives == (0, 0)
     assert checked.screen_negatives[0] == 1500
+
+
+def test_without_a_stated_screen_a_third_of_the_charts_are_uncoded(world):
+    sheet = draw_sheet(world.data, 300, None, None)
+    assert (len(sheet), sheet["screen"].sum()) == (300, 200)
 
 
 def test_a_good_score_narrows_the_interval(world, wide, corrected, tmp_path):
@@ -214,7 +219,7 @@ def test_the_review_loop_on_the_command_line(world, tmp_path):
     study, sheet = world.folder / "loop.toml", world.folder / "loop.csv"
     study.write_text(STUDY + '[incidence]\nreviews = "loop.csv"\n')
     draw = "review", study, "--charts", 150, "--out", sheet
-    assert "Drew 150 of" in invoke(*draw).output
+    assert "Drew 100 of" in invoke(*draw).output
     answered(pl.read_csv(sheet), world).write_csv(sheet)
     again = invoke(*draw)
     assert again.exit_code == 2

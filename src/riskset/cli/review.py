@@ -10,7 +10,7 @@ from riskset.cli.options import StudyArgument
 
 def review(
     study: StudyArgument,
-    charts: Annotated[int, typer.Option(min=1, metavar="N", help="Screen-positives to draw.")],
+    charts: Annotated[int, typer.Option(min=1, metavar="N", help="How many charts to draw.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The .csv sheet to write.")],
     design: Annotated[
         str | None,
@@ -21,7 +21,9 @@ def review(
     screen_negatives: Annotated[
         int | None,
         typer.Option(
-            min=0, metavar="N", help="How many to add; by default N/2 with [association], else 0."
+            min=0,
+            metavar="N",
+            help="How many to add. By default some, with [association] or no screen.",
         ),
     ] = None,
 ) -> str:
@@ -35,9 +37,9 @@ def review(
     sheet = Study.from_file(study).review(
         charts, out, design=design, screen_negatives=screen_negatives
     )
-    negatives = len(sheet) - charts
+    negatives = int((sheet["screen"] == 0).sum())
     lines = [
-        f"Drew {charts:,} of {sheet['screen_positives'][0]:,} screen-positives"
+        f"Drew {len(sheet) - negatives:,} of {sheet['screen_positives'][0]:,} screen-positives"
         + (
             f", and {negatives:,} screen-negatives."
             if negatives

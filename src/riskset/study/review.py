@@ -40,6 +40,13 @@ def draw_sheet(
             questions[ANSWER] = table["window"]
         if horizon is not None:
             questions[FIXED_ANSWER] = fixed_windows(data.cohort, horizon)
+        screen = table["screen"]
+        if screen_negatives is None and horizon is not None:
+            screen_negatives = min(charts // 2, int((~screen).sum()))
+        elif screen_negatives is None and settings.screen is None:
+            # Nobody has said that the outcome's codes miss no case, so look among the uncoded too.
+            screen_negatives = min(charts // 3, int((~screen).sum()))
+            charts -= screen_negatives
         baseline = baseline_terms(data, settings) if design == "targeted" else {}
         drawn = choose_charts(
             table.with_columns(**baseline),
@@ -51,10 +58,7 @@ def draw_sheet(
             design=design,
             random_state=rng,
         )
-    screen = table["screen"]
-    if screen_negatives is None:
-        screen_negatives = 0 if horizon is None else min(charts // 2, int((~screen).sum()))
-    drawn = _with_screen_negatives(drawn, screen, screen_negatives, rng)
+    drawn = _with_screen_negatives(drawn, screen, screen_negatives or 0, rng)
     sheet = blank_sheet(data.cohort, questions, screen, drawn)
     return sheet[rng.permutation(len(sheet))]
 
