@@ -207,6 +207,15 @@ def test_a_small_count_of_charts_hides_the_accuracy_that_would_give_it_away():
     assert {point["sensitivity"] for point in part["over_accuracy"]["points"]} == {0.6, 0.8, 1}
 
 
+def test_so_does_a_small_count_of_charts_within_one_group():
+    data = rs.simulate.misclassified_cohort(2_000).with_columns(site=pl.int_range(2_000) % 2)
+    rank = pl.int_range(pl.len()).over("flagged", "truth", "site")
+    wanted = pl.when(pl.col("flagged") == pl.col("truth")).then(40).otherwise(3)
+    data = data.with_columns(chart=pl.when(rank < wanted).then("truth"))
+    part = shared(data, ["x1"], reviewed="chart", by="site")["association"]
+    assert (part["charts"][0], part["accuracy"]) == ([80, 6, 86], [])
+
+
 def test_a_few_flagged_patients_give_no_ratios():
     data = rs.simulate.misclassified_cohort(300).with_columns(flagged=pl.int_range(300) < 3)
     document = shared(data, ["x1"], sensitivity=0.8, specificity=1)

@@ -51,6 +51,8 @@ class OddsRatios(Printable):
         For each flag or category: its terms, and patients by level (reference first) and outcome.
     charts
         Reviewed charts by flag (rows) and by true status, each with 1 first.
+    chart_cells
+        The same counts within each group that has an accuracy of its own, in any order.
     window
         In a study, who was followed through the outcome's window.
     """
@@ -59,6 +61,7 @@ class OddsRatios(Printable):
     terms: pl.DataFrame
     splits: list[tuple[list[str], Any]]
     charts: Any = None
+    chart_cells: Sequence[int] = ()
     window: Window | None = None
     cautions: tuple[str, ...] = ()
 
@@ -79,15 +82,18 @@ class OddsRatios(Printable):
             warnings.simplefilter("ignore", RisksetWarning)
             fit = corrected_association(table, outcome=outcome, predictors=predictors, **options)
         unflagged = table[outcome].cast(pl.Int8).to_numpy() == 0
-        charts = None
+        charts, cells = None, []
         if reviewed := options.get("reviewed"):
             truth = table[reviewed].cast(pl.Float64).to_numpy()
             charts = _by_outcome([truth == 1, truth == 0], unflagged).T
+            keys = [name for name in (options.get("by"), outcome, reviewed) if name]
+            read = table.filter(~np.isnan(truth)).select(pl.selectors.by_name(keys))
+            cells = read.to_struct().unique_counts().to_list()
         view = Table.learn(
             table.select(pl.selectors.by_name(predictors)), options.get("categories", ())
         )
         terms, splits = _describe(view, labels, unflagged)
-        return cls(fit, terms.filter(pl.col("term").is_in(fit.slopes)), splits, charts)
+        return cls(fit, terms.filter(pl.col("term").is_in(fit.slopes)), splits, charts, cells)
 
     def ratios(self) -> pl.DataFrame:
         """Each method's odds ratios, for the step in each `label`."""
@@ -105,7 +111,7 @@ class OddsRatios(Printable):
         hidden = pl.col("term").is_in(self._small_terms(disclosure))
         shown = self.ratios().filter(~hidden)
         charts = None if self.charts is None else disclosure.table(self.charts)
-        exact = not any(None in row for row in charts or ())
+        exact = not disclosure.is_small(*self.chart_cells)
         doubts = [_WITHOUT_NUMBERS.get(doubt.kind, doubt.message) for doubt in fit.diagnostics]
         return counts | {
             "method": fit.method,
