@@ -156,6 +156,7 @@ def test_a_small_raw_table_needs_no_preparation(name):
         constant=3,
         rare=pl.Series(["a"] + ["b"] * 29),
         status=pl.Series(["missing", "known", None] * 10),
+        **{"age[squared]": pl.col("age") ** 2},
     )
     assert np.isfinite(answers(unfitted(name).fit(X, y), X)).all()
 

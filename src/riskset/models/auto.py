@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, compress
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from riskset.core.arrays import Floats, Ints, Vector
 from riskset.core.errors import InputError, plural
-from riskset.core.outcome import Outcome, check_intervals
+from riskset.core.outcome import Outcome
 from riskset.core.progress import step
 from riskset.core.risksets import RiskSets
 from riskset.metrics import concordance
@@ -21,7 +21,9 @@ from riskset.models.baseline import Baseline
 from riskset.models.boost import SurvivalBoost
 from riskset.models.coxnet import CoxNet
 from riskset.models.forest import SurvivalForest
-from riskset.prepare.folds import count_cases, patient_numbers
+from riskset.models.forest.bins import MAX_CELLS
+from riskset.prepare.design import check_cells, distinct_names
+from riskset.prepare.folds import count_cases
 from riskset.prepare.normal_scores import NormalScores, compact
 from riskset.prepare.table import Predictors
 
@@ -52,7 +54,9 @@ class _Views:
             compact(f"{a} × {b}", 1.0 * self.terms[a].to_numpy() * self.terms[b].to_numpy())
             for a, b in pairs
         ]
-        return self.terms.hstack([*self.squares, *products])
+        columns = [*self.terms, *self.squares, *products]
+        names = distinct_names(column.name for column in columns)
+        return pl.DataFrame(dict(zip(names, columns, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -72,8 +76,7 @@ class Blend:
     def eta(self, views: _Views) -> Floats:
         total = np.zeros(len(views.terms))
         for (name, member), weight in zip(self.members.items(), self.weights, strict=True):
-            if weight:
-                total += weight * member.predict(views.of(name, self.pairs))
+            total += weight * member.predict(views.of(name, self.pairs))
         return total
 
 
@@ -86,7 +89,7 @@ class AutoSurvival(TabularModel):
     Attributes
     ----------
     blends_
-        Per cause, the fitted `members` by name and their `weights`.
+        Per cause, the `members` that have any weight, by name, and their `weights`.
     horizon_
         With competing causes, the time whose risk `predict` returns.
     """
@@ -112,10 +115,8 @@ class AutoSurvival(TabularModel):
         groups: Vector | None = None,
     ) -> Self:
         """Fit. Rows with the same value of `groups` are one patient, and are held out together."""
-        table, y, weights = self._learn_inputs(X, y, sample_weight)
-        patient = patient_numbers(groups, len(y))
-        if groups is not None:
-            check_intervals(y, patient)
+        table, y, weights, patient = self._learn_patients(X, y, sample_weight, groups)
+        check_cells(len(table), len(table.variables), MAX_CELLS)  # Before the nets take their time.
         if (cases := count_cases(y, self.cause_, patient, weights)) < 2:
             raise InputError(
                 f"Only {plural(cases, 'patient')} had an event of cause {self.cause_}, so none can "
@@ -131,7 +132,8 @@ class AutoSurvival(TabularModel):
             members, pairs = self._fit_members(views, own, weights, patient, cause == self.cause_)
             held_out = {name: member.held_out_scores() for name, member in members.items()}
             shares, eta = _weigh(held_out, own, weights)
-            blends.append(Blend(members, shares, pairs))
+            used = dict(compress(members.items(), shares))
+            blends.append(Blend(used, shares[shares != 0], pairs))
             risk_sets = RiskSets(own, weights=weights)
             hazards.append((risk_sets.times, risk_sets.evaluate(eta).log_hazard))
             if cause == self.cause_:

@@ -4,6 +4,7 @@ import numpy as np
 
 from riskset.core.arrays import Floats, Ints, Seed, Vector, as_groups
 from riskset.core.errors import InputError, plural
+from riskset.core.options import as_count, as_generator
 from riskset.core.outcome import Outcome
 
 
@@ -21,8 +22,7 @@ def assign_folds(
     Patients (`groups`; by default each row) are shuffled, sorted by cause and dealt out in turn,
     so no fold has two more of any cause than another. An event of weight 0 does not count.
     """
-    if not isinstance(n_folds, int | np.integer) or n_folds < 2:
-        raise InputError(f"The number of folds must be a whole number from 2, not {n_folds!r}.")
+    as_count("The number of folds", n_folds, least=2)
     patient = patient_numbers(groups, len(y))
     event = y["event"] if weights is None else y["event"] * (weights > 0)
     kind = np.zeros(patient.max() + 1, np.int64)
@@ -33,7 +33,7 @@ def assign_folds(
             f"Only {plural(cases, 'patient')} had an event of cause {cause}, too few for "
             f"{n_folds} folds that each need one. Use fewer folds, or follow more patients."
         )
-    shuffled = np.random.default_rng(random_state).permutation(len(kind))
+    shuffled = as_generator(random_state).permutation(len(kind))
     fold = np.empty(len(kind), np.int64)
     fold[shuffled[np.argsort(kind[shuffled], kind="stable")]] = np.arange(len(kind)) % n_folds
     return fold[patient]

@@ -10,14 +10,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from riskset.core.arrays import Floats, Ints, Vector
 from riskset.core.errors import InputError, check_choice, warn
-from riskset.core.outcome import Outcome, check_intervals
+from riskset.core.options import Map, as_count, as_generator, threads
+from riskset.core.outcome import Outcome
 from riskset.models.base import TabularModel
 from riskset.models.baseline import Baseline
 from riskset.models.coxnet import path, tuning
 from riskset.models.coxnet.solver import Problem, Solver
-from riskset.models.forest.options import Map, threads
-from riskset.prepare.folds import assign_folds, count_cases, patient_numbers
+from riskset.prepare.folds import assign_folds, count_cases
 from riskset.prepare.table import Predictors
+
+MAX_RESAMPLES = 100_000
 
 
 @dataclass(frozen=True)
@@ -123,10 +125,7 @@ class CoxNet(TabularModel):
     def _fit(self, X: Predictors, y: Outcome, sample_weight: Vector, groups: Vector) -> bool:
         """Fit, and say whether every penalised coefficient was removed."""
         self._check_options()
-        table, y, weights = self._learn_inputs(X, y, sample_weight)
-        patient = patient_numbers(groups, len(y))
-        if groups is not None:
-            check_intervals(y, patient)
+        table, y, weights, patient = self._learn_patients(X, y, sample_weight, groups)
         folds = {cause: self._folds(y, cause, patient, weights) for cause in self.causes_}
         self.design_, problem = path.pose(
             table,
@@ -204,8 +203,8 @@ class CoxNet(TabularModel):
             raise InputError(
                 "cv and rule choose among penalties, but only one is given. Leave them out."
             )
-        if not isinstance(self.n_resamples, int | np.integer) or self.n_resamples < 0:
-            raise InputError(f"n_resamples must be 0 or a count, not {self.n_resamples!r}.")
+        as_count("cv", self.cv, least=2)
+        as_count("n_resamples", self.n_resamples, least=0, most=MAX_RESAMPLES)
 
     def _folds(self, y: Outcome, cause: int, patient: Ints, weights: Floats) -> Ints | None:
         """A rare competing cause gets fewer folds, and none if it has one event."""
@@ -247,7 +246,7 @@ class CoxNet(TabularModel):
     def _spread(self, problem: Problem, fit: _Fit, patient: Ints, run: Map) -> pl.DataFrame | None:
         if not self.n_resamples:
             return None
-        seeds = np.random.default_rng(self.random_state).spawn(self.n_resamples)
+        seeds = as_generator(self.random_state).spawn(self.n_resamples)
         refits = tuning.resample(problem, fit.l1_ratio, fit.penalty, patient, seeds, run)
         lower, upper = np.quantile(refits, [0.025, 0.975], axis=0)
         return pl.DataFrame({"lower": lower, "upper": upper, "selected": (refits != 0).mean(0)})

@@ -8,9 +8,9 @@ import numpy as np
 
 from riskset.core.arrays import Floats, Ints
 from riskset.core.errors import InputError
+from riskset.core.options import Map
 from riskset.core.progress import step
 from riskset.models.coxnet.solver import Diverged, Problem, Solver
-from riskset.models.forest.options import Map
 
 _PER_DECADE = 12
 _PATIENCE = 4
