@@ -40,6 +40,8 @@ class Records:
         Where follow-up ends unless the study says otherwise; None where it has to say.
     shifted
         Whether dates may be shifted per patient, so that calendar time means nothing.
+    period_caution
+        What a reader should know if follow-up runs to the end of these `periods`.
     aliases
         The other codes that a record answers to: in OMOP its source code and its concept's code
         in the vocabulary, in FHIR its further codings. The record stays one row of `events`, so
@@ -60,4 +62,5 @@ class Records:
     ancestors: ibis.Table | None = None
     default_until: Literal["data_end", "observation_end"] | None = "data_end"
     shifted: bool = False
+    period_caution: str = ""
     aliases: ibis.Table | None = None

@@ -53,11 +53,8 @@ def interval(
     estimate, lower, upper = (
         FILTERS[style](row[key], digits) for key in ("estimate", "lower", "upper")
     )
-    return (
-        estimate
-        if row["lower"] is None and row["upper"] is None
-        else f"{estimate} ({lower} to {upper})"
-    )
+    # Before the first event the limits coincide, which is no proof that the risk is 0.
+    return estimate if row["lower"] == row["upper"] else f"{estimate} ({lower} to {upper})"
 
 
 def ratio(row: Mapping[str, Any]) -> str:
