@@ -122,7 +122,6 @@ PROBABILITY = {"sampling_probability": "rho"}
         (TABLE, {"times": [5, 500]}, "unknown at 500"),
         (TABLE, {"times": []}, "from 1 to 2,000"),
         (TABLE, {"method": "scornett"}, "Did you mean 'scornet'"),
-        (TABLE, {"method": "ipcw", "code_times": ["code_time"]}, "uses no surrogates"),
         (TABLE, {"method": "cox", "bandwidths": (1, 1)}, "has no bandwidths"),
         (TABLE, {"bandwidths": (1, 0)}, "two numbers of at least"),
         (TABLE, {"bootstrap": True}, "number of resamples"),
@@ -134,6 +133,18 @@ PROBABILITY = {"sampling_probability": "rho"}
 def test_bad_input(table, options, message):
     with pytest.raises(rs.InputError, match=message):
         estimate(table, **options)
+
+
+@pytest.mark.parametrize("method", ["ipcw", "weibull"])
+def test_a_comparator_takes_the_same_columns_and_says_which_it_does_without(method):
+    found = estimate(method=method, code_times=["code_time"], times=8)
+    assert found.table.equals(estimate(method=method, times=8).table)
+    assert "does without 'code_time'" in repr(found)
+
+
+def test_roles_may_be_any_collection_of_names():
+    found = estimate(baseline=np.array(["z0", "rho"]), surrogates=None, times=8)
+    assert found.table.equals(estimate(baseline=["z0", "rho"], times=8).table)
 
 
 def test_warnings():

@@ -140,10 +140,20 @@ def test_without_screen_negatives_sensitivity_needs_a_prior(study, sheet):
     assert "sensitivity rests on its prior" in repr(ratios)
 
 
+def test_deleting_unanswered_rows_is_the_same_as_leaving_them_blank(study, sheet):
+    read = (pl.col("screen") == 1) | (pl.int_range(pl.len()).over("screen") < 60)
+    blanked = sheet.with_columns(pl.when(read).then("had_event_by_fixed_date"))
+    first, second = (
+        corrected(study, edited, interval="wald").association.accuracy["fitted"]
+        for edited in (blanked, sheet.filter(read))
+    )
+    np.testing.assert_allclose(first, second)
+
+
 def test_with_neither_priors_nor_charts_it_says_what_to_do(study, sheet):
     with pytest.raises(rs.InputError, match="needs a prior for both"):
         corrected(study, sheet, reviews=None, specificity=0.99)
-    with pytest.raises(rs.InputError, match="no usable answer"):
+    with pytest.raises(rs.InputError, match=r"No screen-positive .* has an answer"):
         corrected(study, sheet.with_columns(had_event_by_fixed_date=None))
 
 

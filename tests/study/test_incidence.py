@@ -17,7 +17,7 @@ from riskset.study.disclosure import Disclosure
 from riskset.study.incidence import IncidenceSettings, check_entry, correct_incidence
 from riskset.study.results import Results
 from riskset.study.review import draw_sheet
-from riskset.study.review_cohort import ReviewCohort, potential_follow_up
+from riskset.study.review_cohort import ReviewCohort, fixed_windows, potential_follow_up
 from tests.cohort.inline import cohort_of, records_of
 
 STUDY = """
@@ -135,6 +135,15 @@ def test_an_association_adds_a_question_and_screen_negatives(world):
     parts = alone.group_by("screen").agg(pl.len(), (1 / pl.col("sampling_probability")).sum())
     assert_allclose(parts.sort("screen"), [(0, 50, size - positives), (1, 100, positives)], 1e-5)
     assert 0 < both["screen"][:50].sum() < 50
+
+
+def test_the_fixed_window_stops_with_observation_or_a_competing_event():
+    events = records_of([("a", 0, "IN"), ("b", 0, "IN"), ("b", 5, "RIVAL"), ("b", 9, "OUT")])
+    rules = OutcomeRules(event={"codes": ["OUT"]}, competing={"rival": {"codes": ["RIVAL"]}})
+    data = SimpleNamespace(records=events, cohort=cohort_of(events), outcome_rules=rules)
+    for horizon, last in (10, "2010-01-11"), (5000, "2012-09-27"):
+        expected = [f"2010-01-02 to {last}", "2010-01-02 to 2010-01-06"]
+        assert fixed_windows(data, horizon).to_list() == expected
 
 
 def test_what_is_shared(world, corrected, tmp_path):

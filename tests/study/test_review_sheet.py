@@ -5,20 +5,14 @@ import polars as pl
 import pytest
 
 import riskset as rs
-from riskset.study.review_sheet import (
-    ANSWER,
-    blank_sheet,
-    fixed_windows,
-    read_fixed_date_reviews,
-    read_reviews,
-    write_sheet,
-)
+from riskset.study.review_sheet import ANSWER, FIXED_ANSWER, blank_sheet, read_reviews, write_sheet
 from tests.cohort.inline import cohort_of, records_of
 
 IDS = ["007", "7", "1-2", "=1+1", "12345678901234567", "abc"]
 WINDOW = "2010-01-02 to 2012-09-27"
 HEADER = "chart,patient_id,window,had_event,notes,"
-HEADER += "sampling_probability,screen,screen_positives,cohort_size"
+HEADER += "sampling_probability,screen,charts_drawn,screen_positives,cohort_size"
+FIXED_WINDOWS = pl.Series(["2010-01-02 to 2011-01-01"] * 6)
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +30,7 @@ def blank(cohort):
     return blank_sheet(cohort, {ANSWER: pl.Series([WINDOW] * 6)}, drawn["chosen"], drawn)
 
 
-def row(patient="abc", answer="yes", shown=None, window=WINDOW, design="0.5,1,6,6"):
+def row(patient="abc", answer="yes", shown=None, window=WINDOW, design="0.5,1,1,6,6"):
     return f"id {patient},{shown or patient},{window},{answer},,{design}"
 
 
@@ -52,12 +46,12 @@ def test_the_stored_layout_still_opens(sheet, cohort):
     """Users keep sheets like this one. It must be read the same way by every release."""
     sheet.write_text(
         "chart,patient_id,window,had_event,fixed_window,had_event_by_fixed_date,notes,"
-        "sampling_probability,screen,screen_positives,cohort_size\n"
-        f"id abc,abc,{WINDOW},yes,2010-01-02 to 2011-01-01,no,unsure,0.25,1,1,6\n"
-        f"id 7,7,{WINDOW},0,2010-01-02 to 2011-01-01,,,0.2,0,1,6\n"
+        "sampling_probability,screen,charts_drawn,screen_positives,cohort_size\n"
+        f"id abc,abc,{WINDOW},yes,2010-01-02 to 2011-01-01,no,unsure,0.25,1,1,1,6\n"
+        f"id 7,7,{WINDOW},0,2010-01-02 to 2011-01-01,,,0.2,0,1,1,6\n"
     )
     assert read(sheet, cohort) == {"abc": (1, 0.25), "7": (0, 0.2)}
-    fixed = read_fixed_date_reviews(sheet, cohort, 365.25)
+    fixed = read_reviews(sheet, cohort, FIXED_ANSWER, FIXED_WINDOWS)
     assert fixed.table.drop_nulls("answer").rows() == [(0, 0.25, 1)]
 
 
@@ -74,10 +68,10 @@ def test_a_sheet_survives_a_spreadsheet(sheet, cohort):
     shown = {"abc": "abc", "12345678901234567": "1,23457E+16", "1-2": "01. Feb", "007": "7"}
     answers = "YES", " No ", "TRUE", "0"
     lines = [HEADER.replace(",", ";")] + [
-        f"id {patient};{cell};{WINDOW};{answer};;0,125;1;6;6"
+        f"id {patient};{cell};{WINDOW};{answer};;0,125;1;4;6;6"
         for (patient, cell), answer in zip(shown.items(), answers, strict=True)
     ]
-    sheet.write_text("\r\n".join([*lines, ";;;;;;;;"]), encoding="utf-8-sig")
+    sheet.write_text("\r\n".join([*lines, ";;;;;;;;;"]), encoding="utf-8-sig")
     assert read(sheet, cohort) == {i: (a, 0.125) for i, a in zip(shown, (1, 0, 1, 0), strict=True)}
 
 
@@ -85,12 +79,34 @@ def test_a_sheet_saved_as_a_workbook(tmp_path, cohort):
     filled = blank(cohort).filter(pl.col("patient_id").is_in(["7", "007"]))
     filled = filled.with_columns(patient_id=7, had_event=pl.Series([1, 0]), seen=date(2024, 3, 4))
     filled.write_excel(tmp_path / "review.xlsx")
-    assert read(tmp_path / "review.xlsx", cohort) == {"7": (1, 0.5), "007": (0, 0.5)}
+    assert read(tmp_path / "review.xlsx", cohort) == {"7": (1, 0.5 / 3), "007": (0, 0.5 / 3)}
 
 
 def test_blanks_are_not_reviewed_and_agreeing_duplicates_count_once(sheet, cohort):
     found = read(sheet, cohort, row(), row(answer="1"), row(answer=""), row("7", ""))
     assert found == {"abc": (1, 0.25)}
+
+
+def test_a_deleted_row_counts_as_blank_unless_its_patient_may_have_left(sheet, cohort):
+    assert read(sheet, cohort, row(design="0.5,1,4,6,6")) == {"abc": (1, 0.125)}
+    assert read(sheet, cohort, row(design="0.5,1,4,9,9")) == {"abc": (1, 0.5)}
+    reviews = read_reviews(sheet, cohort, ANSWER, pl.Series([WINDOW] * 6))
+    assert (reviews.screen_positives, reviews.screen_negatives) == (9, 0)
+
+
+@pytest.mark.parametrize(
+    ("answers", "message"),
+    [(("no", None), "is blank, in 1 row .row 3 "), (("no", "yes"), "includes it, is no.*row 3 ")],
+)
+def test_the_two_answers_about_a_chart_go_together(sheet, cohort, answers, message):
+    filled = blank(cohort)[:2].with_columns(
+        fixed_window=FIXED_WINDOWS[:2],
+        had_event=pl.Series(["yes", answers[0]]),
+        had_event_by_fixed_date=pl.Series(["yes", answers[1]]),
+    )
+    write_sheet(filled, sheet)
+    with pytest.raises(rs.InputError, match=message):
+        read_reviews(sheet, cohort, FIXED_ANSWER, FIXED_WINDOWS)
 
 
 @pytest.mark.parametrize(
@@ -99,13 +115,13 @@ def test_blanks_are_not_reviewed_and_agreeing_duplicates_count_once(sheet, cohor
         (row("nobody"), "not in the cohort, in 1 row .row 3 "),
         (row("7", shown="nobody"), "patient_id is unknown.* .row 3 "),
         (row("7", shown="8"), "patient_id is unknown"),
-        (",7,,yes,,,,,", "empty or altered, in 1 row .row 3 "),
-        (row("7", design="0,1,6,6"), "empty or altered"),
+        (",7,,yes,,,,,,", "empty or altered, in 1 row .row 3 "),
+        (row("7", design="0,1,1,6,6"), "empty or altered"),
         (row(answer="no"), "both yes and no.*rows 2, 3 "),
         (row("7", "maybe"), "'maybe' in 1 row .row 3 "),
         (row("7", "NA"), "no yes or no, in 1 row .row 3 "),
         (row("7", window="2010-01-02 to 2011-01-01"), "another window.*row 3 "),
-        (row("7", design="0.5,1,5,5"), "grown from 5 to 6"),
+        (row("7", design="0.5,1,1,5,5"), "grown from 5 to 6"),
     ],
 )
 def test_faults_give_the_row(sheet, cohort, second, message):
@@ -117,8 +133,10 @@ def test_a_missing_sheet_or_question(sheet, cohort):
     with pytest.raises(rs.InputError, match="Draw it with riskset review"):
         read(sheet, cohort)
     write_sheet(blank(cohort), sheet)
+    with pytest.raises(rs.InputError, match=r"review\.csv has an answer under 'had_event'"):
+        read(sheet, cohort)
     with pytest.raises(rs.InputError, match="no column 'fixed_window'"):
-        read_fixed_date_reviews(sheet, cohort, 365)
+        read_reviews(sheet, cohort, FIXED_ANSWER, FIXED_WINDOWS)
 
 
 @pytest.mark.parametrize(
@@ -132,8 +150,3 @@ def test_only_an_untouched_sheet_is_overwritten(sheet, cohort, content):
     with pytest.raises(rs.InputError, match="holds answers"):
         write_sheet(blank(cohort), sheet)
     assert sheet.read_text() == content
-
-
-def test_the_fixed_window_stops_with_observation(cohort):
-    assert set(fixed_windows(cohort, 10)) == {"2010-01-02 to 2010-01-11"}
-    assert set(fixed_windows(cohort, 5000)) == {WINDOW}

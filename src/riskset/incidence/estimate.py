@@ -88,7 +88,8 @@ def reviewed_incidence(
     times
         By default, 100 over the range in which enough patients end their follow-up.
     method
-        "pooled", "scornet", or a comparator: "ipcw", "weibull" or "cox".
+        "pooled", "scornet", or a comparator that shows what the charts give without surrogates
+        or code times: "ipcw", "weibull" or "cox".
     bandwidths
         Standard deviations of the kernels over all patients and over the reviewed ones.
     bootstrap
@@ -96,7 +97,7 @@ def reviewed_incidence(
         formula, and takes 100 unless told.
     """
     roles = Roles(follow_up, label, screen, baseline, surrogates, code_times, sampling_probability)
-    _check_options(method, roles, bandwidths, bootstrap)
+    _check_options(method, bandwidths, bootstrap)
     check_level(level)
     groups = _groups(data, roles, by)
     for group, patients in groups.items():
@@ -123,13 +124,14 @@ def reviewed_incidence(
         samples.append(_sample(patients, widths).select(*named, pl.all()))
     table, checks = pl.concat(curves), ("effective_labels", "largest_weight")
     diagnostics = table.drop("estimate", "se", "lower", "upper")
-    return ReviewedIncidence(method, table.drop(checks), diagnostics, pl.concat(samples), level)
+    unused = () if METHODS[method].imputes else (*roles.surrogates, *roles.code_times)
+    return ReviewedIncidence(
+        method, table.drop(checks), diagnostics, pl.concat(samples), level, unused
+    )
 
 
-def _check_options(method: str, roles: Roles, bandwidths: Any, bootstrap: int | None) -> None:
+def _check_options(method: str, bandwidths: Any, bootstrap: int | None) -> None:
     check_choice("method", method, METHODS)
-    if (roles.surrogates or roles.code_times) and not METHODS[method].imputes:
-        raise InputError(f"Method {method!r} uses no surrogates or code times. Leave them out.")
     if bandwidths is not None and METHODS[method].bandwidths is None:
         raise InputError(f"Method {method!r} has no bandwidths. Leave them out.")
     if bootstrap is not None and not (isinstance(bootstrap, int | np.integer) and bootstrap > 1):

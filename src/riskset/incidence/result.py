@@ -30,6 +30,8 @@ class ReviewedIncidence(Printable):
     sample
         The numbers of `patients`, `screened` positive and `reviewed`, the `screened_share`, the
         `cases` among the reviewed, and the bandwidths `a` and `b`.
+    unused
+        The surrogates and code times that a comparator does without.
     """
 
     method: str
@@ -37,6 +39,7 @@ class ReviewedIncidence(Printable):
     diagnostics: pl.DataFrame
     sample: pl.DataFrame
     level: float
+    unused: tuple[str, ...] = ()
 
     @property
     def groups(self) -> list[Any]:
@@ -85,6 +88,8 @@ class ReviewedIncidence(Printable):
             f"{100 * self.level:g}% intervals\n{patients:,} patients, {screened:,} "
             f"screen-positive ({screened / patients:.0%}), {reviewed:,} of them reviewed"
         )
+        if self.unused:
+            heading += f"\nThis method does without {listing(self.unused)}"
         table = self.table.with_columns(self.diagnostics["effective_labels"].round(1))
         if every > 1:
             heading += f"\nSome of the {n_times:,} times; .table has them all"

@@ -33,8 +33,9 @@ class Roles:
 
     def __post_init__(self) -> None:
         for role in ("baseline", "surrogates", "code_times"):
-            if isinstance(name := getattr(self, role), str):
-                object.__setattr__(self, role, (name,))
+            given = getattr(self, role)
+            given = () if given is None else (given,) if isinstance(given, str) else tuple(given)
+            object.__setattr__(self, role, given)
         names = self.columns
         if repeated := sorted({name for name in names if names.count(name) > 1}):
             raise InputError(f"Column {listing(repeated)} is named twice. Give each one role.")

@@ -17,14 +17,15 @@ from riskset.core.tables import read_table
 from riskset.study.association_window import Window
 from riskset.study.data import StudyData
 from riskset.study.odds_ratios import OddsRatios
-from riskset.study.review_sheet import FIXED_ANSWER, Reviews, read_fixed_date_reviews
+from riskset.study.review_cohort import fixed_windows
+from riskset.study.review_sheet import FIXED_ANSWER, Reviews, read_reviews
 
 EXPOSURE = "exposure"
 _FLAG = "(flag)"  # No feature can have a name in brackets.
 _CHART_COLUMNS = {"reviewed": "(answer)", "sampling_probability": "(probability)"}
 _ONE_SIDED = (
     "Charts were not reviewed on both sides of the screen, so they cannot show how many cases the "
-    "codes miss, and sensitivity rests on its prior."
+    "codes miss. The unflagged ones are set aside, and sensitivity rests on its prior."
 )
 
 
@@ -92,7 +93,9 @@ def correct_associations(
     options = settings.model_dump(exclude={"horizon", "predictors", "reviews"})
     cautions: list[str] = []
     if sheet is not None:
-        reviews = read_fixed_date_reviews(sheet, data.cohort, settings.horizon)
+        reviews = read_reviews(
+            sheet, data.cohort, FIXED_ANSWER, fixed_windows(data, settings.horizon)
+        )
         charts, cautions = _usable_charts(reviews, window, table, settings.by)
         table, options = table.hstack(charts), options | _CHART_COLUMNS
     try:
@@ -142,7 +145,7 @@ def _usable_charts(
     Unflagged screen-positives are mostly cases coded late. Without screen-negatives beside them,
     they would make sensitivity look dismal.
     """
-    sides = [0, 1] if reviews.screen_positives < len(reviews.table) else [1]
+    sides = [0, 1] if reviews.screen_negatives else [1]
     answered = pl.when(pl.col("answer").is_not_null()).then("screen")
     covered = pl.all_horizontal((answered == side).any() for side in sides)
     charts = reviews.table.filter(window.kept).with_columns(

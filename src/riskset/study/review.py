@@ -8,8 +8,8 @@ from riskset.core.progress import step
 from riskset.incidence import choose_charts
 from riskset.study.data import StudyData
 from riskset.study.incidence import IncidenceSettings, baseline_terms, check_entry
-from riskset.study.review_cohort import ReviewCohort
-from riskset.study.review_sheet import ANSWER, FIXED_ANSWER, blank_sheet, fixed_windows
+from riskset.study.review_cohort import ReviewCohort, fixed_windows
+from riskset.study.review_sheet import ANSWER, FIXED_ANSWER, blank_sheet
 
 
 def draw_sheet(
@@ -39,7 +39,7 @@ def draw_sheet(
             check_entry(data, settings)
             questions[ANSWER] = table["window"]
         if horizon is not None:
-            questions[FIXED_ANSWER] = fixed_windows(data.cohort, horizon)
+            questions[FIXED_ANSWER] = fixed_windows(data, horizon)
         screen = table["screen"]
         if screen_negatives is None and horizon is not None:
             screen_negatives = min(charts // 2, int((~screen).sum()))

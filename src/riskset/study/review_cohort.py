@@ -53,22 +53,14 @@ class ReviewCohort:
         def since_origin(dates: pl.Series) -> pl.Series:
             return (dates - origin).dt.total_days()
 
-        def found(codes: CodeSet, after: float | None) -> pl.DataFrame:
-            return summarize_codes(
-                data.records, cohort, codes, after=after, through="observation_end"
-            )
-
-        # A competing event closes the window, as death does, and likewise leaves follow-up be.
-        rivals = [found(codes, 0)["first_date"] for codes in rules.competing.values()]
-        ends = [cohort.table["observation_end"], *rivals]
-        last = pl.select(pl.min_horizontal(pl.lit(end) for end in ends)).to_series()
+        last = _last_days(data)
         visits = summarize_visits(data.records, cohort, after=after, through="observation_end")
         surrogates, code_times = {"(visits)": visits["count"].log1p()}, {}
         if screen is not None:
             require_match(data.records, screen, "the screen")
         for name, codes in ("outcome", rules.event), ("screen", screen):
             if codes is not None:
-                summary = found(codes, after)
+                summary = _found(data, codes, after)
                 in_window = (summary["first_date"] <= last).fill_null(False)
                 surrogates[f"({name} codes)"] = summary["count"].log1p() * in_window
                 first = since_origin(summary["first_date"]).clip(0)
@@ -82,6 +74,25 @@ class ReviewCohort:
             screen=pl.any_horizontal(pl.col(list(code_times)).is_not_null()),
         )
         return cls(table, list(surrogates), list(code_times), drawn)
+
+
+def fixed_windows(data: StudyData, horizon: float) -> pl.Series:
+    """From the day after the index date to `horizon` days after it, unless closed before."""
+    last = pl.min_horizontal(_INDEX + pl.duration(days=whole_days(horizon)), _last_days(data))
+    return data.cohort.table.select(window(_INDEX + pl.duration(days=1), last)).to_series()
+
+
+def _last_days(data: StudyData) -> pl.Series:
+    """A competing event closes a window, as death does, and likewise leaves follow-up be."""
+    rivals = [
+        _found(data, codes, 0)["first_date"] for codes in data.outcome_rules.competing.values()
+    ]
+    ends = [data.cohort.table["observation_end"], *rivals]
+    return pl.select(pl.min_horizontal(pl.lit(end) for end in ends)).to_series()
+
+
+def _found(data: StudyData, codes: CodeSet, after: float | None) -> pl.DataFrame:
+    return summarize_codes(data.records, data.cohort, codes, after=after, through="observation_end")
 
 
 def potential_follow_up(cohort: Cohort, rng: np.random.Generator) -> tuple[Floats, int]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import polars as pl
 
-from riskset.cohort import Cohort, whole_days
+from riskset.cohort import Cohort
 from riskset.core.errors import InputError, listing
 from riskset.core.export import write_table
 from riskset.core.table_files import folded, open_table
@@ -21,7 +21,7 @@ FIXED_ANSWER = "had_event_by_fixed_date"
 WINDOWS = {ANSWER: "window", FIXED_ANSWER: "fixed_window"}
 """Each question's column, and the column of the dates that it asks about."""
 
-_DESIGN = ("sampling_probability", "screen", "screen_positives", "cohort_size")
+_DESIGN = ("sampling_probability", "screen", "charts_drawn", "screen_positives", "cohort_size")
 _CHART = "id " + pl.col("patient_id").str.strip_chars()
 _REDRAW = "Restore the study and records from which the sheet was drawn, or draw a new one."
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -37,14 +37,15 @@ class Reviews:
     ----------
     table
         In cohort order: `answer` (null unless reviewed), and for patients on the sheet their
-        `sampling_probability` and the `screen` under which they were drawn. Rows left blank
-        lower every probability in their part of the screen by the same factor.
-    screen_positives
+        `sampling_probability` and the `screen` under which they were drawn. Rows left blank or
+        deleted lower every probability in their part of the screen by the same factor.
+    screen_positives, screen_negatives
         How many the cohort had at the draw.
     """
 
     table: pl.DataFrame
     screen_positives: int
+    screen_negatives: int
 
 
 def window(first: pl.Expr, last: pl.Expr) -> pl.Expr:
@@ -52,18 +53,11 @@ def window(first: pl.Expr, last: pl.Expr) -> pl.Expr:
     return pl.format("{} to {}", first, last)
 
 
-def fixed_windows(cohort: Cohort, horizon: float) -> pl.Series:
-    """From the day after the index date to `horizon` days after it, or the end of observation."""
-    index = pl.col("index_date")
-    last = pl.min_horizontal(index + pl.duration(days=whole_days(horizon)), "observation_end")
-    return cohort.table.select(window(index + pl.duration(days=1), last)).to_series()
-
-
 def blank_sheet(
     cohort: Cohort, questions: dict[str, pl.Series], screen: pl.Series, drawn: pl.DataFrame
 ) -> pl.DataFrame:
     """The chosen patients' rows. `questions` maps an answer's column to every patient's window."""
-    blank = pl.lit(None, pl.String)
+    blank, positives = pl.lit(None, pl.String), (drawn["chosen"] & screen).sum()
     asked = [
         column
         for answer, windows in questions.items()
@@ -76,6 +70,7 @@ def blank_sheet(
         notes=blank,
         sampling_probability=drawn["sampling_probability"].round_sig_figs(6),
         screen=screen.cast(pl.Int8),
+        charts_drawn=pl.when(screen).then(positives).otherwise(drawn["chosen"].sum() - positives),
         screen_positives=screen.sum(),
         cohort_size=len(cohort),
     ).filter(drawn["chosen"])
@@ -103,16 +98,12 @@ def write_sheet(sheet: pl.DataFrame, path: str | Path) -> None:
     write_table(sheet, Path(path))
 
 
-def read_fixed_date_reviews(path: Path, cohort: Cohort, horizon: float) -> Reviews:
-    """The answers about status `horizon` days after the index date."""
-    return read_reviews(path, cohort, FIXED_ANSWER, fixed_windows(cohort, horizon))
-
-
 def read_reviews(path: Path, cohort: Cohort, question: str, windows: pl.Series) -> Reviews:
     """The answers in one column, which must be about the `windows` that the study now has."""
     if not path.exists():
         raise InputError(f"There is no sheet {path}. Draw it with riskset review, and fill it in.")
     sheet = _Sheet(path, question)
+    sheet.check_against_other_question()
     patients = cohort.table.select("patient_id", chart=_CHART, expected=windows)
     rows = sheet.rows.join(patients, "chart", "left", maintain_order="left")
     sheet.refuse(rows["patient_id"].is_null(), "The patient is not in the cohort", _REDRAW)
@@ -127,19 +118,24 @@ def read_reviews(path: Path, cohort: Cohort, question: str, windows: pl.Series) 
             f"The cohort has grown from {size:,} to {len(cohort):,} patients since {path} was "
             f"drawn, and the new ones had no chance of review. {_REDRAW}"
         )
-    merged = rows.group_by("patient_id").agg(
-        pl.col("answer").max(), pl.col("sampling_probability", "screen").first()
-    )
-    answered = pl.col("answer").is_not_null().mean().over("screen")
+    merged = rows.group_by("patient_id").agg(pl.col("answer").max(), pl.col(_DESIGN).first())
+    if not merged.filter(screen=1)["answer"].count():
+        raise InputError(
+            f"No screen-positive in {path} has an answer under {question!r}. Write yes or no there."
+        )
+    # A deleted row was not reviewed either, unless its patient may have left the cohort.
+    drawn = pl.max_horizontal(pl.len(), pl.col("charts_drawn").max() - (size - len(cohort)))
+    answered = (pl.col("answer").count() / drawn).over("screen")
     merged = merged.with_columns(pl.col("sampling_probability") * answered.replace(0, None))
-    return Reviews(cohort.align(merged).drop("patient_id"), screen_positives)
+    table = cohort.align(merged).select("answer", "sampling_probability", "screen")
+    return Reviews(table, screen_positives, size - screen_positives)
 
 
 class _Sheet:
     """A sheet's rows in file order, checked as far as they can be without the cohort."""
 
     def __init__(self, path: Path, question: str) -> None:
-        self._path = path
+        self._path, self._question = path, question
         self._file = open_table(path, TableOptions())
         text = ["chart", WINDOWS[question], question]
         self._require_columns([*text, *_DESIGN])
@@ -164,6 +160,27 @@ class _Sheet:
             charts = self.rows["chart"].filter(faulty).drop_nulls().unique(maintain_order=True)
             which = f": {listing(charts, 3)}" if len(charts) else ""
             raise InputError(f"{problem}, in {file_rows(self._path, faulty)}{which}. {remedy}")
+
+    def check_against_other_question(self) -> None:
+        """One answer often settles the other. Skipping just those would select on the outcome."""
+        (other,) = set(WINDOWS) - {self._question}
+        if folded(other) not in map(folded, self._file.columns):
+            return
+        second = _Sheet(self._path, other).rows["answer"].alias(other)
+        both = self.rows.rename({"answer": self._question}).with_columns(second)
+        both = both.with_columns(pl.col(*WINDOWS).max().over("chart"))
+        self.refuse(
+            both[FIXED_ANSWER] > both[ANSWER],
+            f"{FIXED_ANSWER!r} is yes, but {ANSWER!r}, whose window includes it, is no",
+            "Settle which is right.",
+        )
+        own = pl.col(self._question)
+        skipped = own.is_null() & pl.col(other).is_not_null() & (own.count().over("screen") > 0)
+        self.refuse(
+            both.select(skipped).to_series(),
+            f"{other!r} is answered but {self._question!r} is blank",
+            "Answer both questions about a chart, or clear both.",
+        )
 
     def _require_columns(self, names: Iterable[str]) -> None:
         present = {folded(name) for name in self._file.columns}
