@@ -172,7 +172,7 @@ class ChainedImputer(Columnar, TransformerMixin, BaseEstimator, auto_wrap_output
                 f"rows, and from 1 to {MAX_WIDTH:,} columns and levels."
             )
         check_cells(len(table), width)
-        vars(self).pop("equations_", None)  # A failed refit must not leave a mix of two fits.
+        self.__dict__.pop("equations_", None)  # A failed refit must not leave a mix of two fits.
         self.schema_ = table.schema
         self._require_values(_columns(table))
         return table
