@@ -67,3 +67,18 @@ def test_columns_that_are_neither_numbers_nor_categories_are_refused(values, mes
 def test_a_level_called_missing_and_the_flag_for_gaps_get_different_names():
     table = Table.learn({"status": ["known", "missing", None]})
     assert Design.learn(table, "indicator").names == ["status[missing]", "status[missing]*"]
+
+
+@pytest.mark.parametrize("values", [[1.0, 2.5], [True, False]])
+def test_a_pandas_category_matches_its_plain_values(values):
+    schema = Table.learn(pd.DataFrame({"x": pd.Categorical(values)})).schema
+    assert sorted(schema.read(pl.DataFrame({"x": values})).column(0)) == [0, 1]
+
+
+def test_pandas_intervals_and_sparse_columns_are_read():
+    frame = pd.DataFrame(
+        {"band": pd.cut([1, 7], [0, 5, 10]), "flag": pd.arrays.SparseArray([0, 1])}
+    )
+    table = Table.learn(frame)
+    assert Design.learn(table).names == ["band[(5, 10]]", "flag"]
+    assert table.column(1).tolist() == [0, 1]

@@ -131,6 +131,13 @@ def test_the_fitted_state_does_not_grow_with_the_patients():
     assert len(pickle.dumps(large)) == pytest.approx(len(pickle.dumps(small)), rel=0.01)
 
 
+def test_a_summary_keeps_no_value_that_marks_one_donor():
+    values = np.random.default_rng(0).normal(size=1200)
+    pools = Donors(np.zeros(1, int), np.ones(1), np.arange(1200.0), values).summary().pools
+    assert np.unique(pools, return_counts=True)[1].min() == 10
+    assert pools.std() == pytest.approx(values.std(), rel=0.01)
+
+
 def test_the_pool_is_the_five_nearest_donors():
     predictions = np.sort(np.random.default_rng(0).normal(size=40))
     matcher = Donors(np.zeros(1, int), np.ones(1), predictions, np.arange(40.0)).nearest()

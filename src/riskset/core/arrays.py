@@ -42,10 +42,14 @@ def _to_polars(values: Vector, name: str) -> pl.Series:
         if isinstance(column, nw.Series):
             if column.implementation.is_pandas_like() and column.dtype in (nw.Categorical, nw.Enum):
                 # Plain conversion loses the order of the levels, and makes numbers of 1, 2, 3.
-                levels = [str(level) for level in values.cat.categories]
+                levels = level_names(_to_polars(list(values.cat.categories), name)).to_list()
                 codes = pl.Series(values.cat.codes.to_numpy()).replace(-1, None)
                 return pl.Series(levels, dtype=pl.Enum(levels)).gather(codes)
-            return column.to_polars()
+            return (
+                _to_polars(values.sparse.to_dense(), name)
+                if hasattr(values, "sparse")
+                else column.to_polars()
+            )
         array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
         if array.ndim == 1 and array.dtype != object:
             return pl.Series(array)
@@ -57,6 +61,15 @@ def _to_polars(values: Vector, name: str) -> pl.Series:
             f"{name} mixes kinds of value ({error}). Make it all numbers or all text."
         ) from error
     raise InputError(f"{name} must hold one value per row, but has shape {array.shape}.")
+
+
+def level_names(column: pl.Series) -> pl.Series:
+    """A column as text, in which 2 and 2.0 are the same level."""
+    if column.dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if column.dtype == pl.Object:  # Such as the intervals of pandas.cut.
+        return pl.Series(column.name, map(str, column))
+    return column.cast(pl.String)
 
 
 def as_floats(

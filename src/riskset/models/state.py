@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import pkgutil
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
@@ -76,8 +77,9 @@ def encode(value: Any, arrays: Arrays) -> Any:
         return value
     if isinstance(value, list):
         return [encode(item, arrays) for item in value]
-    if isinstance(value, tuple | range):
-        return {"tuple": encode(list(value), arrays)}
+    if isinstance(value, tuple | range | Set):
+        items = sorted(value) if isinstance(value, Set) else list(value)
+        return {"tuple": encode(items, arrays)}
     if isinstance(value, dict):
         return {"dict": [encode(list(pair), arrays) for pair in value.items()]}
     if isinstance(value, np.ndarray) and value.dtype.kind in "fiub":

@@ -8,10 +8,10 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import polars as pl
 
-from riskset.core.arrays import Floats, rows
+from riskset.core.arrays import Floats, level_names, rows
 from riskset.core.errors import InputError, listing, suggestion
 from riskset.prepare.formula_splines import Spline
-from riskset.prepare.table import Table, Variable, level_names
+from riskset.prepare.table import Table, Variable
 
 Expression: TypeAlias = tuple[Any, ...]
 """("column", name), ("number", value), ("level", name, level), or an operation and operands."""

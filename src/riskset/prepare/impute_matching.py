@@ -21,6 +21,7 @@ NEIGHBOURS = 5
 MAX_LEVELS = 100
 
 _POOL_SIZE = 12  # A summary's pools each stand for at least this many donors.
+_RUN = 10  # Donors that share each value of a summary.
 _MAX_POOLS = 128
 _MAX_QUANTILES = 32
 _JITTER = 1e-9  # Breaks ties between predictions, which are in standard deviations.
@@ -95,12 +96,20 @@ class Donors:
         n_pools = int(np.clip(len(self.values) // _POOL_SIZE, 1, _MAX_POOLS))
         starts = np.arange(n_pools) * len(self.values) // n_pools
         width = len(self.values) // n_pools
-        bands = np.sort(self.values[starts[:, None] + np.arange(width)])
+        bands = np.sort(_coarsened(self.values)[starts[:, None] + np.arange(width)])
         # The quantiles are staggered from band to band, so that together they reach the tails.
         size, offsets = min(_MAX_QUANTILES, width), (0.5 + np.arange(n_pools) * 0.618034) % 1
         ranks = ((np.arange(size) + offsets[:, None]) * width / size).astype(np.intp)
         edges = (self.predictions[starts[1:] - 1] + self.predictions[starts[1:]]) / 2
         return Matcher(self.predictors, self.coef, edges, np.take_along_axis(bands, ranks, axis=1))
+
+
+def _coarsened(values: Floats) -> Floats:
+    """A rare value becomes the middle of a run of its neighbours, so it marks no one donor."""
+    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    run = len(values) / max(len(values) // _RUN, 1)
+    middles = ((counts.cumsum() - counts) // run + 0.5) * run
+    return np.where(counts[which] < _RUN, np.sort(values)[middles.astype(np.intp)][which], values)
 
 
 def draw_level(matchers: Sequence[Matcher], state: Floats, rows: Ints, chance: Chance) -> Floats:

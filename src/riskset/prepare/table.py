@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from riskset.core.arrays import Floats, Ints, as_floats
+from riskset.core.arrays import Floats, Ints, as_floats, level_names
 from riskset.core.errors import InputError, check_choice, listing, plural
 from riskset.core.frames import as_frame, require_columns
 
@@ -175,13 +175,6 @@ class Table:
 def is_matrix(X: Predictors) -> bool:
     """Whether X is bare numbers, without column names."""
     return isinstance(X, np.ndarray | list) or sparse.issparse(X)
-
-
-def level_names(column: pl.Series) -> pl.Series:
-    """A column as text, in which 2 and 2.0 are the same level."""
-    if column.dtype.is_float():
-        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    return column.cast(pl.String)
 
 
 def _as_matrix(X: Predictors) -> Any:

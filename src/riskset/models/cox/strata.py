@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from riskset.core.arrays import Floats, Ints, rows
+from riskset.core.arrays import Floats, Ints, level_names, rows
 from riskset.core.errors import InputError, listing, plural
 from riskset.core.frames import Frame, as_frame
 from riskset.curves.groups import rows_by_code
 from riskset.models.baseline import Baseline
-from riskset.prepare.table import level_names
 
 
 @dataclass(frozen=True)
