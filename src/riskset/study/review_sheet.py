@@ -57,7 +57,7 @@ def blank_sheet(
     cohort: Cohort, questions: dict[str, pl.Series], screen: pl.Series, drawn: pl.DataFrame
 ) -> pl.DataFrame:
     """The chosen patients' rows. `questions` maps an answer's column to every patient's window."""
-    blank, positives = pl.lit(None, pl.String), (drawn["chosen"] & screen).sum()
+    blank, positives = pl.lit(None, pl.String), int((drawn["chosen"] & screen).sum())
     asked = [
         column
         for answer, windows in questions.items()
