@@ -19,7 +19,7 @@ HORIZON = 730
 LONG = {"visits": 60, "codes_per_visit": 10}
 MEMORY_CASES = {
     "small": ({"patients": 1_000}, {}),
-    "records": ({"patients": 15_000, "visits": 15, "codes_per_visit": 40}, {}),
+    "records": ({"patients": 6_000, "visits": 15, "codes_per_visit": 40}, {}),
     "reference": ({"patients": 160, **LONG}, {"hidden_size": 256, "layers": 2, "max_visits": None}),
     "batch": ({"patients": 640, **LONG}, {"hidden_size": 256, "layers": 2, "batch_size": 512}),
     "weights": (
