@@ -5,6 +5,7 @@ from .association import scan_exposures as scan_exposures
 from .core.errors import InputError as InputError
 from .core.errors import RisksetWarning as RisksetWarning
 from .core.outcome import outcome as outcome
+from .core.progress import show_progress as show_progress
 from .core.sequences import VisitSequences as VisitSequences
 from .curves import cumulative_incidence as cumulative_incidence
 from .curves import gray_test as gray_test
@@ -12,28 +13,12 @@ from .curves import incidence_rate as incidence_rate
 from .curves import kaplan_meier as kaplan_meier
 from .curves import logrank as logrank
 from .curves import nelson_aalen as nelson_aalen
-from .evaluate import compare as compare
-from .incidence import reviewed_incidence as reviewed_incidence
-from .metrics import calibration as calibration
-from .metrics import concordance as concordance
-from .models.auto import AutoSurvival as AutoSurvival
-from .models.boost import SurvivalBoost as SurvivalBoost
-from .models.cox import Cox as Cox
-from .models.cox import FineGray as FineGray
-from .models.coxnet import CoxNet as CoxNet
-from .models.coxnet import coxnet_path as coxnet_path
-from .models.files import load as load
-from .models.files import save as save
-from .models.forest import SurvivalForest as SurvivalForest
-from .models.lstm import SurvivalLSTM as SurvivalLSTM
-from .prepare.discretize import Discretizer as Discretizer
-from .prepare.impute import ChainedImputer as ChainedImputer
-from .study import Study as Study
-
-__version__: str
+from .curves.multistate import state_probabilities as state_probabilities
 from .evaluate import SelectedModel as SelectedModel
 from .evaluate import TunedModel as TunedModel
+from .evaluate import compare as compare
 from .evaluate import cox_effect as cox_effect
+from .evaluate import evaluate_landmarks as evaluate_landmarks
 from .evaluate import missingness_curves as missingness_curves
 from .evaluate import partial_dependence as partial_dependence
 from .evaluate import permutation_importance as permutation_importance
@@ -42,15 +27,31 @@ from .evaluate import split_by_site as split_by_site
 from .evaluate import split_by_time as split_by_time
 from .evaluate import standard_models as standard_models
 from .incidence import choose_charts as choose_charts
+from .incidence import reviewed_incidence as reviewed_incidence
 from .metrics import brier_score as brier_score
+from .metrics import calibration as calibration
+from .metrics import concordance as concordance
 from .metrics import decision_curve as decision_curve
 from .metrics import integrated_brier_score as integrated_brier_score
 from .metrics import time_dependent_auc as time_dependent_auc
 from .metrics import uno_concordance as uno_concordance
 from .models.age import AgeCurves as AgeCurves
+from .models.auto import AutoSurvival as AutoSurvival
+from .models.boost import SurvivalBoost as SurvivalBoost
+from .models.cox import Cox as Cox
+from .models.cox import FineGray as FineGray
 from .models.cox import ImputedCox as ImputedCox
 from .models.cox import pool as pool
-from .models.pipeline import SurvivalPipeline as SurvivalPipeline
-from .curves.multistate import state_probabilities as state_probabilities
+from .models.coxnet import CoxNet as CoxNet
+from .models.coxnet import coxnet_path as coxnet_path
+from .models.files import load as load
+from .models.files import save as save
+from .models.forest import SurvivalForest as SurvivalForest
+from .models.lstm import SurvivalLSTM as SurvivalLSTM
 from .models.multistate import MultiStateCox as MultiStateCox
-from .core.progress import show_progress as show_progress
+from .models.pipeline import SurvivalPipeline as SurvivalPipeline
+from .prepare.discretize import Discretizer as Discretizer
+from .prepare.impute import ChainedImputer as ChainedImputer
+from .study import Study as Study
+
+__version__: str

@@ -4,6 +4,7 @@ from .effects import cox_effect as cox_effect
 from .effects import missingness_curves as missingness_curves
 from .effects import partial_dependence as partial_dependence
 from .importance import permutation_importance as permutation_importance
+from .landmarks import evaluate_landmarks as evaluate_landmarks
 from .lineup import standard_models as standard_models
 from .selection import SelectedModel as SelectedModel
 from .selection import rank_variables as rank_variables

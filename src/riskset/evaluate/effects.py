@@ -142,11 +142,8 @@ def _values(frame: pl.DataFrame, variable: str, n_points: int) -> pl.Series:
     if known.is_empty() or n_points < 2:
         raise InputError(f"An effect needs values in {variable!r}, and n_points of 2 or more.")
     if known.dtype.is_numeric() and known.n_unique() > 2:
-        values = (
-            pl.Series(variable, np.linspace(*np.quantile(known, [0.025, 0.975]), n_points))
-            .unique()
-            .sort()
-        )
+        low, high = np.quantile(known, [0.025, 0.975])
+        values = pl.Series(variable, np.linspace(low, high, n_points)).unique().sort()
     else:
         counts = known.alias("level").value_counts().sort(-pl.col("count").cast(int), "level")
         values = counts["level"].head(_MOST_LEVELS).sort().alias(variable)

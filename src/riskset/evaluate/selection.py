@@ -80,7 +80,8 @@ def _logrank(table: Table, j: int, excess: Floats, expected: Floats) -> float:
     values = table.column(j)
     missing = np.isnan(values)
     if table.variables[j].kind == "number":
-        values = np.searchsorted(np.quantile(values[~missing], [0.25, 0.5, 0.75]), values)
+        quartiles = np.quantile(values[~missing], [0.25, 0.5, 0.75])
+        values = np.searchsorted(quartiles, values).astype(float)
     group = np.where(missing, 0, values + 1).astype(np.intp)
     totals = np.bincount(group, expected)
     if not (df := np.count_nonzero(totals) - 1) > 0:

@@ -73,7 +73,7 @@ def run_trials(
     """Every model on every fold. Only the first repeat keeps its fitted models."""
     jobs = [
         (name, model, inputs, repeat, fold == k, times, ranked_at)
-        for name, model in reversed(models.items())  # The slowest tend to be listed last.
+        for name, model in list(models.items())[::-1]  # The slowest tend to be listed last.
         for repeat, fold in enumerate(split.folds)
         for k in np.unique(fold[fold != TRAINING])
     ]

@@ -102,6 +102,7 @@ class Design:
         data = [np.empty(0)]
         for j, terms in groupby(self.terms, lambda term: term.variable):
             variable = table.variables[j]
+            where: Ints
             if variable.kind == "category":  # Its first level is 0, and may have a column.
                 where, values = np.arange(len(table)), table.column(j)
             else:

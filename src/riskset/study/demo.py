@@ -69,7 +69,8 @@ def _answered_sheet(study: Study, onset: pl.Series) -> pl.DataFrame:
 def _what_to_find(study: Study, results: Results, y: Outcome, log_hazard: pl.Series) -> Document:
     """The true hazard ratios, and each other analysis as the true onsets would give it."""
     curve = cumulative_incidence(y).at(np.linspace(0, y["time"].max(), 61))
-    window, names = results["association"].window, study.settings.association.predictors  # type: ignore[union-attr]
+    assert study.settings.association
+    window, names = results["association"].window, study.settings.association.predictors or ()
     by_horizon = (y["event"] == 1) & (y["time"] <= whole_days(window.horizon))
     table = study.features().with_columns(study.data.group, case=by_horizon).filter(window.kept)
     odds = corrected_association(

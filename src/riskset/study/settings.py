@@ -19,13 +19,13 @@ class ReportSettings(Section):
     """`[report]`"""
 
     title: str | None = None
-    min_count: int = Field(Disclosure.min_count, ge=1)
+    min_count: int = Field(default=Disclosure.min_count, ge=1)
 
 
 class StudyFile(Section):
     """Everything that a study file says."""
 
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     records: RecordsSettings
     cohort: CohortRules
     outcome: OutcomeRules

@@ -57,7 +57,7 @@ class CohortSummary(Printable):
         cautions = {
             _LAST_VISIT: follow_up.until == "last_visit" and follow_up.grace is None,
             _BEFORE_GAP: follow_up.gap_censors_at == "last_visit",
-            self.period_caution: self.period_caution and follow_up.until == "observation_period",
+            self.period_caution: self.period_caution and follow_up.until == "observation_end",
         }
         return {
             "patients": patients,
