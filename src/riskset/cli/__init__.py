@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so help comes at once."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -47,4 +48,5 @@ def _options(
 
 def main() -> None:
     """The `riskset` program."""
+    gc.set_threshold(20_000)  # By default, a second goes on rescanning what the imports made.
     app(prog_name="riskset")

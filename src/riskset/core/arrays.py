@@ -1,5 +1,6 @@
 """Array types, and checked conversion of the vectors that users pass."""
 
+import math
 from typing import Any, TypeAlias
 
 import narwhals as nw
@@ -31,13 +32,22 @@ def as_series(values: Vector, name: str, length: int | None = None) -> pl.Series
     series = _to_polars(values, name).alias(name)
     if length is not None and len(series) != length:
         raise InputError(f"{name} has {len(series):,} values, but there are {length:,} rows.")
-    return series.fill_nan(None) if series.dtype.is_float() else series
+    # A sum finds NaN in a tenth of the time that Polars takes to plan its replacement.
+    return series.fill_nan(None) if series.dtype.is_float() and math.isnan(series.sum()) else series
+
+
+def _is_numbers(values: Vector) -> bool:
+    """Whether this is a NumPy vector of numbers, bare or in a pandas column."""
+    dtype = getattr(values, "dtype", None)
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiub" and values.ndim == 1
 
 
 def _to_polars(values: Vector, name: str) -> pl.Series:
     if isinstance(values, pl.Series):
         return values
     try:
+        if _is_numbers(values):
+            return pl.Series(np.asarray(values))
         column = nw.from_native(values, series_only=True, pass_through=True)
         if isinstance(column, nw.Series):
             if column.implementation.is_pandas_like() and column.dtype in (nw.Categorical, nw.Enum):
@@ -76,9 +86,9 @@ def as_floats(
     values: Vector, name: str, length: int | None = None, *, allow_missing: bool = False
 ) -> Floats:
     """Finite numbers as a contiguous, writable array; missing ones are NaN where allowed."""
-    if isinstance(values, np.ndarray) and values.shape == (length,) and values.dtype.kind in "fiub":
+    if isinstance(values, np.ndarray) and _is_numbers(values) and length == len(values):
         numbers = values
-    elif isinstance(values, pl.Series) and len(values) == length and values.dtype in _PLAIN:
+    elif isinstance(values, pl.Series) and length in (None, len(values)) and values.dtype in _PLAIN:
         numbers = values.to_numpy()
     else:
         series = as_series(values, name, length)

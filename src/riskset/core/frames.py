@@ -47,4 +47,6 @@ def _columns_by_name(data: Frame, name: str) -> Mapping[str, Any]:
         raise InputError(
             f"{name} must be a pandas, Polars or Arrow frame, not {type(data).__name__}."
         )
+    if frame.implementation.is_pandas():  # Several times faster than asking Narwhals.
+        return {str(column): values for column, values in data.items()}
     return {str(column.name): column.to_native() for column in frame.iter_columns()}

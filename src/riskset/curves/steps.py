@@ -21,7 +21,9 @@ def ratio(top: Floats | float, bottom: Floats) -> Floats:
 
 def lagged(values: Floats, first: float) -> Floats:
     """A step function's values just before each of its times."""
-    return np.insert(values, 0, first, axis=-1)[..., :-1]
+    shifted = np.full_like(values, first)
+    shifted[..., 1:] = values[..., :-1]
+    return shifted
 
 
 def nudged(times: Floats, direction: int = 1) -> Floats:

@@ -12,6 +12,7 @@ from cycler import cycler
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
@@ -28,6 +29,9 @@ STYLE: dict[Any, Any] = {
     "text.color": INK,
     "text.usetex": False,
     "axes.prop_cycle": cycler(color=PALETTE),
+    "figure.facecolor": "none",
+    "figure.edgecolor": "none",
+    "axes.facecolor": "none",
     "axes.edgecolor": "#9aa5ad",
     "axes.labelcolor": INK,
     "axes.spines.top": False,
@@ -166,7 +170,8 @@ def svg(figure: Figure, name: str) -> Markup:
     metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
     with mpl.rc_context({"svg.hashsalt": name}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # The browser's fonts draw the text.
-        figure.savefig(buffer, format="svg", metadata=metadata, transparent=True)
+        # savefig would draw the figure twice, the first time only to lay it out.
+        FigureCanvasSVG(figure).print_svg(buffer, metadata=metadata)
     text = buffer.getvalue()
     # Group ids repeat from figure to figure, and nothing refers to them.
     return Markup(re.sub(r'<g id="[^"]*"', "<g", text[text.index("<svg") :]))
