@@ -107,6 +107,8 @@ class MultiStateCox(BaseEstimator):
         """The chance of being in each state: `states_` x patients x times, summing to 1.
 
         `state` is where the patients are at the time `start`: one name, or a name for each.
+        Each patient costs a step per distinct event time, so for a large cohort fit on times in
+        whole days.
         """
         check_is_fitted(self)
         asked, start = as_times(times), as_times([start], "start")[0]

@@ -140,10 +140,14 @@ class _Chart:
         days = found.select("who", "day").unique().join(admitted, ["who", "day"], "anti")
         self.add(codes.CLINIC_VISIT, days["who"].to_numpy(), days["day"].to_numpy())
         self.at_visits(codes.CLINIC_VISIT, self.share_of_visits(1))
+        # One number per patient, day and code sorts several times faster than three columns.
+        key = (pl.col("who") * 2**20 + pl.col("day").cast(pl.Int64)) * 2**10 + pl.col("entry")
         found = (
             pl.concat(self._parts)
-            .sort(pl.all())
-            .unique(["who", "day", "entry"], keep="first", maintain_order=True)
+            .with_columns(key=key)
+            .sort("key")
+            .group_by("key", maintain_order=True)
+            .min()
         )
         entries = pl.DataFrame(list(self._codes), schema=codes.Code._fields, orient="row")
         return entries[found["entry"]].select(
