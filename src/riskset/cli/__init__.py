@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so help comes at once."""
 
+import atexit
 import gc
 from typing import Annotated
 
@@ -48,5 +49,7 @@ def _options(
 
 def main() -> None:
     """The `riskset` program."""
-    gc.set_threshold(20_000)  # By default, a second goes on rescanning what the imports made.
+    # Rescanning what the imports made would take a second during the work, and another at exit.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     app(prog_name="riskset")
