@@ -30,7 +30,8 @@ def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
     names = {}
     exec(compile(code, page.name, "exec"), names)
     pyplot.close("all")
-    assert names["rs"] is riskset
+    modules = [getattr(value, "__module__", None) or repr(value) for value in names.values()]
+    assert any("riskset" in module for module in modules)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -60,7 +60,7 @@ def test_nothing_about_other_test_patients_reaches_any_standard_model():
     models = rs.standard_models(["paper", "coxnet"])
     assert set(PAPER) < set(models)
     X, y, test = cohort(360)[0], cohort(360)[1], TEST[:360]
-    changed = test & (np.arange(360) >= 60)
+    changed = pl.Series(test & (np.arange(360) >= 60))
     other_X, other_y = cohort(360, seed=5)
     other_X = X.select(
         pl.when(changed).then(other_X[c] * 3 if c == "lab" else other_X[c]).otherwise(X[c])
