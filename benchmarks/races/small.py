@@ -1,7 +1,7 @@
 """Warm calls on 500 rows, against lifelines and scikit-survival at like settings.
 
-Each contender runs every job in one process, since starting it takes longer than the jobs. So the
-seconds are the total, and the line below lists each job.
+Each contender runs every job in one process, since starting it takes longer than the jobs. The
+headline seconds are the total of the jobs that all three have, and the lines below list every job.
 """
 
 from functools import partial
@@ -32,6 +32,7 @@ JOBS = (
     "boosting fit",
     "boosting curves",
 )
+SHARED = JOBS[:6]
 
 
 def write_input(folder, seed, scale):
@@ -49,11 +50,13 @@ def read(folder):
 
 def each_timed(calls):
     """The call for the race. It gives each job's own time, or NaN where there is no such job."""
-    seconds = [best_time(calls[job], budget=3)[0] if job in calls else np.nan for job in JOBS]
+    for call in calls.values():  # Compiling could use up a job's repeats.
+        call()
+    seconds = [best_time(calls[job])[0] if job in calls else np.nan for job in JOBS]
 
     def run():
-        for call in calls.values():
-            call()
+        for job in SHARED:
+            calls[job]()
         return seconds
 
     return run
@@ -143,4 +146,4 @@ def job_by_job(ours, theirs):
 
 
 PEERS = {"lifelines": lifelines, "scikit-survival": scikit_survival}
-RACES = [Race("Every job, 500 x 16", write_input, ours, PEERS, agreement=job_by_job)]
+RACES = [Race("Small table, 500 x 16", write_input, ours, PEERS, agreement=job_by_job)]
