@@ -24,7 +24,7 @@ def incidence(
     *,
     options: Any,
 ) -> str:
-    """Estimate true incidence from a table with a few reviewed charts."""
+    """Correct incidence by a ready table's reviewed charts."""
     from riskset.incidence.status import Roles
     from riskset.study import Results
     from riskset.study.review_table import incidence_from_table

@@ -99,7 +99,10 @@ def predict(
     *,
     options: Any,
 ) -> str:
-    """Write risks for new patients, and validate the model if their outcomes are known."""
+    """Write risks for new patients.
+
+    Where their outcomes are known, the model is validated too.
+    """
     from riskset.core.export import check_table_path, write_table
     from riskset.study.prediction.apply import StoredPredictor
 
