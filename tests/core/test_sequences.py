@@ -46,6 +46,12 @@ def test_visits_are_grouped_within_patient_in_time_order_and_keep_duplicates(seq
     ]
 
 
+@pytest.mark.parametrize("blank", ["", " "])
+def test_a_blank_visit_id_is_no_visit_id(sequences, blank):
+    records = RECORDS.with_columns(pl.col("visit_id").fill_null(blank))
+    assert nested(rs.VisitSequences.from_frames(PATIENTS, records, 30)) == nested(sequences)
+
+
 def test_history_drops_the_late_codes_of_a_long_stay(sequences):
     assert nested(sequences.history())[0] == [(-30, ["y", "y"]), (-2, ["x"]), (0, ["z"])]
     counts = sequences.code_counts().toarray()

@@ -79,7 +79,9 @@ class VisitSequences(Printable):
                 f"records names {listing(owners.filter(stray).unique().sort())}, who are not in "
                 f"patients, in {rows(stray)}. Add those patients or remove their records."
             )
-        return cls.from_rows(people, table.with_columns(row=row), through)
+        # Taken for an id, a blank would join years of records into one visit.
+        visit_id = pl.col("visit_id").cast(pl.String).str.strip_chars().replace("", None)
+        return cls.from_rows(people, table.with_columns(visit_id, row=row), through)
 
     @classmethod
     def from_rows(

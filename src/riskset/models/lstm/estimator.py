@@ -290,7 +290,6 @@ class SurvivalLSTM(SurvivalModel):
 
     def _prepare(self, X: VisitSequences, y: Outcome, sample_weight: Vector | None) -> Task:
         check_settings(self.get_params())
-        self.__dict__.pop("weights_", None)  # A failed refit must not leave a mix of two models.
         y, weights = self._learn_outcome(y, len(as_sequences(X)), sample_weight)
         return prepare(self, X, X.matched(y), weights)
 
