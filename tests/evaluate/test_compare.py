@@ -133,6 +133,13 @@ def test_a_split_keeps_each_patient_whole_and_shares_out_the_events(split):
         assert (fold[Y["event"] == 1] == 0).mean() == pytest.approx(share, abs=0.04)
 
 
+def test_a_patient_repeated_in_the_sequences_stays_on_one_side():
+    patient = np.arange(len(Y)) // 3
+    stacked = rs.simulate.visit_sequences(len(Y) // 3, visits=2)[patient]
+    fold = compare(split="random", sequences=stacked).split.folds[0]
+    assert (fold == fold[3 * patient]).all()
+
+
 def test_splits_by_time_and_site():
     days = [date(2020, 1, 1) + timedelta(day) for day in (5, 0, 3, 1, 4, 2)]
     assert (rs.split_by_time(days).folds[0] == 0).tolist() == [

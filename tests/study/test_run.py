@@ -159,7 +159,7 @@ def test_a_rerun_replaces_its_own_files_only_and_a_failed_one_changes_nothing(
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr("pathlib.Path.write_bytes", full_disk)
-    with pytest.raises(rs.InputError, match="No space left"):
+    with pytest.raises(rs.InputError, match=rf"{tmp_path.name}.models.new\.riskset: No space left"):
         replace(renewed, title="Another").write(tmp_path)
     assert contents() == before
 

@@ -14,6 +14,7 @@ from riskset.core.arrays import Ints, Vector, rows
 from riskset.core.display import Printable, axes, plain
 from riskset.core.errors import InputError, check_choice
 from riskset.core.outcome import Outcome, as_outcome, enters_late, resolve_cause
+from riskset.core.sequences import VisitSequences
 from riskset.evaluate.fitting import configured, indexable, run_jobs
 from riskset.evaluate.importance import Importance, permutation_importance
 from riskset.evaluate.lineup import standard_models
@@ -84,6 +85,9 @@ def compare(
         raise InputError("compare needs at least one model, and n_resamples of 20 or more.")
     y, horizon = as_outcome(y), as_horizon(horizon)
     cause = resolve_cause(y, _stated_cause(models, cause))
+    if groups is None and isinstance(sequences, VisitSequences):
+        ids = sequences.patients["patient_id"]  # Stacked landmarks repeat a patient.
+        groups = ids if ids.is_duplicated().any() else None
     patient = patient_numbers(groups, len(y))
     _refuse_intervals(y, patient)
     split = resolve_split(split, y, cause, patient, random_state)
