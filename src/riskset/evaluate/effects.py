@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtri
 from sklearn.pipeline import Pipeline
 
 from riskset.core.arrays import Floats, Seed
@@ -19,10 +18,11 @@ from riskset.core.outcome import Outcome, as_outcome, resolve_cause
 from riskset.curves import cumulative_incidence
 from riskset.curves.results import IncidenceCurve
 from riskset.evaluate.fitting import as_named, indexable
+from riskset.evaluate.scoring import interval
 from riskset.evaluate.wrapper import Wrapper
 from riskset.metrics.inputs import as_horizon
 from riskset.models.cox.regression import HazardRegression
-from riskset.models.pipeline import SurvivalPipeline
+from riskset.models.pipeline import with_curves
 from riskset.prepare.table import Predictors
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def partial_dependence(
     Each of up to `max_rows` patients has a curve, centred on its own mean. The estimate is their
     median, and the band holds the middle 80% of them: it shows interaction, not uncertainty.
     """
-    model = SurvivalPipeline(model.steps) if isinstance(model, Pipeline) else model
+    model = with_curves(model)
     frame = as_named(indexable(X))
     values = _values(frame, variable, n_points)
     rows = np.random.default_rng(random_state).permutation(len(frame))[:max_rows]
@@ -119,10 +119,8 @@ def cox_effect(model: Any, X: Predictors, variable: str, *, n_points: int = 60) 
     estimate = contrast @ np.nan_to_num(model.coef_)
     variance = ((contrast @ np.nan_to_num(model.covariance_)) * contrast).sum(axis=1)
     estimate[contrast[:, np.isnan(model.covariance_.diagonal())].any(axis=1)] = np.nan
-    margin = ndtri(0.975) * np.sqrt(np.maximum(variance, 0))
-    return Effect(
-        variable, "Log hazard ratio", _table(values, estimate, estimate - margin, estimate + margin)
-    )
+    lower, upper = interval(estimate, np.sqrt(np.maximum(variance, 0)))
+    return Effect(variable, "Log hazard ratio", _table(values, estimate, lower, upper))
 
 
 def missingness_curves(

@@ -19,7 +19,7 @@ from riskset.core.errors import RisksetWarning
 from riskset.core.frames import as_frame
 from riskset.core.outcome import Outcome, causes_of
 from riskset.core.progress import listening, step
-from riskset.models.pipeline import SurvivalPipeline
+from riskset.models.pipeline import with_curves
 from riskset.prepare.table import Predictors, is_matrix
 
 Result = TypeVar("Result")
@@ -42,7 +42,7 @@ def as_named(X: Predictors) -> pl.DataFrame:
 
 def configured(model: Any, **settings: Any) -> Any:
     """An unfitted copy, with each setting applied wherever it or a nested step has it."""
-    copy = clone(SurvivalPipeline(model.steps) if isinstance(model, Pipeline) else model)
+    copy = clone(with_curves(model))
     named = {key: key.rpartition("__")[2] for key in copy.get_params()}
     return copy.set_params(
         **{key: settings[name] for key, name in named.items() if name in settings}

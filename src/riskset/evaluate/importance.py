@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
-from sklearn.pipeline import Pipeline
 
 from riskset.core.arrays import Floats, Ints, Seed
 from riskset.core.display import Printable, axes, plain
@@ -18,7 +17,7 @@ from riskset.core.outcome import Outcome, as_outcome
 from riskset.core.progress import step
 from riskset.evaluate.fitting import as_named, indexable, ranking
 from riskset.metrics import ComparablePairs
-from riskset.models.pipeline import SurvivalPipeline
+from riskset.models.pipeline import with_curves
 from riskset.prepare.table import Predictors
 
 if TYPE_CHECKING:
@@ -76,7 +75,7 @@ def permutation_importance(
     max_rows
         Larger tables are sampled.
     """
-    model = SurvivalPipeline(model.steps) if isinstance(model, Pipeline) else model
+    model = with_curves(model)
     X, y, rng = indexable(X), as_outcome(y), np.random.default_rng(random_state)
     if X.shape[0] != len(y):
         raise InputError(f"X has {X.shape[0]:,} rows but y has {len(y):,}. They must match.")

@@ -157,7 +157,8 @@ class SelectedModel(Wrapper):
             if self.n_variables is not None or self.events_per_variable is not None:
                 raise InputError("by lists the variables, so there is no number left to choose.")
             require_columns(data.X.columns, chosen := list(self.by), "X")
-        self.variables_ = tuple(name for name in data.X.columns if name in set(chosen))
+        kept = set(chosen)
+        self.variables_ = tuple(name for name in data.X.columns if name in kept)
         self.model_ = replace(data, X=data.X[list(self.variables_)]).fit(model)
         return self
 

@@ -92,8 +92,8 @@ def _trial(
     training, test = np.flatnonzero(~is_test), np.flatnonzero(is_test)
     fitted, table = inputs.fit(name, model, training)
     try:
-        risk = fitted.predict_risk(table[test], times)
-        score = ranking(fitted, table[test], inputs.y, ranked_at)
+        X = table[test]
+        risk, score = fitted.predict_risk(X, times), ranking(fitted, X, inputs.y, ranked_at)
     except InputError as error:
         raise InputError(f"Model {name!r}, on the test patients: {error}") from None
     return Trial(name, repeat, training, test, None if repeat else fitted, score, risk)

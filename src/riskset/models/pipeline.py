@@ -42,3 +42,8 @@ class SurvivalPipeline(Pipeline):
 
     def _prepared(self, X: Predictors) -> Any:
         return self[:-1].transform(X) if len(self) > 1 else X
+
+
+def with_curves(model: Any) -> Any:
+    """A pipeline as one that predicts risk, sharing its steps. Any other model is unchanged."""
+    return SurvivalPipeline(model.steps) if isinstance(model, Pipeline) else model

@@ -11,7 +11,7 @@ from riskset.core.arrays import Floats, Ints
 from riskset.core.display import Printable
 from riskset.prepare.table import Table
 from riskset.study.data import StudyData, levels_of
-from riskset.study.disclosure import Disclosure
+from riskset.study.disclosure import Disclosure, count_unusual
 from riskset.study.results import Document
 from riskset.study.screening import commonest
 
@@ -60,9 +60,7 @@ class _Means:
     def rows(self, disclosure: Disclosure) -> list[Document]:
         samples = [own[~np.isnan(own)] for own in (*self.values, np.concatenate(self.values))]
         # A mean gives away how many differ from the usual value, when few do.
-        usual = [np.unique(own, return_counts=True)[1].max(initial=0) for own in samples]
-        unusual = [len(own) - count for own, count in zip(samples, usual, strict=True)]
-        hide = disclosure.is_small(*map(len, samples), *unusual)
+        hide = disclosure.is_small(*map(len, samples), *map(count_unusual, samples))
         means, variances = np.array(
             [
                 (np.nan, np.nan) if hide or len(own) < 2 else (own.mean(), own.var(ddof=1))

@@ -6,8 +6,14 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from riskset.core.arrays import Bools, Floats
+
+
+def count_unusual(values: Floats | pl.Series) -> int:
+    """How many differ from the commonest value. A mean or an effect rests on those patients."""
+    return len(values) - int(pl.Series(values).unique_counts().to_numpy().max(initial=0))
 
 
 @dataclass(frozen=True)

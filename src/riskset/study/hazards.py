@@ -11,10 +11,10 @@ from riskset.core.arrays import Floats
 from riskset.core.errors import RisksetWarning
 from riskset.core.outcome import Outcome
 from riskset.models.cox import Cox
-from riskset.study.disclosure import Disclosure
+from riskset.study.disclosure import Disclosure, count_unusual
 from riskset.study.results import Document
 
-_RATIOS = ("ratio", "ratio_lower", "ratio_upper")
+RATIOS = ("ratio", "ratio_lower", "ratio_upper")
 _EVENTS_PER_TERM = 5
 
 
@@ -59,8 +59,8 @@ class HazardRatios:
             "term",
             pl.Series("label", _labels(model, labels, per), pl.String),
             pl.Series("per", per, pl.Float64),
-            pl.Series("patients", [_unusual(column) for column in columns], pl.Int64),
-            *(pl.when(finite).then(pl.col(name) ** pl.Series(per)).alias(name) for name in _RATIOS),
+            pl.Series("patients", [count_unusual(column) for column in columns], pl.Int64),
+            *(pl.when(finite).then(pl.col(name) ** pl.Series(per)).alias(name) for name in RATIOS),
             "p",
         )
         tested = table["p"].count() and model.n_events_ > len(table)
@@ -84,10 +84,6 @@ class HazardRatios:
             "ph_p": self.ph_p,
             "cautions": cautions,
         }
-
-
-def _unusual(column: Floats) -> int:
-    return int(len(column) - np.unique(column, return_counts=True)[1].max())
 
 
 def round_step(column: Floats) -> float:

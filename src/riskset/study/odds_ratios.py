@@ -18,10 +18,9 @@ from riskset.prepare.design import Design, Term
 from riskset.prepare.table import Table
 from riskset.study.association_window import Window
 from riskset.study.disclosure import Disclosure
-from riskset.study.hazards import commonest_first, round_step
+from riskset.study.hazards import RATIOS, commonest_first, round_step
 from riskset.study.results import Document
 
-_RATIOS = ("ratio", "ratio_lower", "ratio_upper")
 _METHODS = {
     "pie": "Sensitivity and specificity were integrated over their prior (PIE; Huang et al. 2018).",
     "fixed": "Sensitivity and specificity were taken as known, at their expected values.",
@@ -129,7 +128,7 @@ class OddsRatios(Printable):
 
     def _per_step(self, fits: pl.DataFrame, *keys: str) -> pl.DataFrame:
         labelled = fits.join(self.terms, "term", maintain_order="left")
-        return labelled.select(*keys, "term", "label", "per", pl.col(_RATIOS) ** pl.col("per"), "p")
+        return labelled.select(*keys, "term", "label", "per", pl.col(RATIOS) ** pl.col("per"), "p")
 
     def _small_terms(self, disclosure: Disclosure) -> list[str]:
         """A naive ratio and its error give away the four counts behind them."""
@@ -194,7 +193,7 @@ class OddsRatios(Printable):
             left_out = self.window.left_out.items()
             lines[:0] = [f"Left out of the odds ratios: {n:,}. {why}." for why, n in left_out if n]
         ratios = self.ratios()
-        table = ratios.filter(method=self.association.method).select("label", *_RATIOS, "p")
+        table = ratios.filter(method=self.association.method).select("label", *RATIOS, "p")
         for (method,), rows in ratios.group_by("method", maintain_order=True):
             if method != self.association.method:
                 table = table.with_columns(rows["ratio"].alias(str(method)))

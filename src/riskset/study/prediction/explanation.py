@@ -13,7 +13,7 @@ from riskset.evaluate.comparison import Comparison
 from riskset.evaluate.effects import Effect, cox_effect, partial_dependence
 from riskset.evaluate.fitting import quietly
 from riskset.evaluate.importance import Importance
-from riskset.study.disclosure import Disclosure
+from riskset.study.disclosure import Disclosure, count_unusual
 from riskset.study.results import Document
 
 _RANKED, _DRAWN, _BY_MISSINGNESS = 20, 6, 3
@@ -42,7 +42,7 @@ class Explanation:
         ranked = [
             {"variable": name, "label": self._label(name), "importance": fall}
             for name, fall in self.importance.table.select("variable", "importance").rows()
-            if name not in self.X.columns or not disclosure.is_small(_unusual(self.X[name]))
+            if name not in self.X.columns or not disclosure.is_small(count_unusual(self.X[name]))
         ]
         shown = [row["variable"] for row in ranked]
         gapped = [name for name in shown if name in self.X.columns and self.X[name].has_nulls()]
@@ -114,11 +114,6 @@ def explain(
             if cox and own in models[cox].variables_
         ]
     return Explanation(name, importance, dependence, cox, effects, X, y, horizon, labels)
-
-
-def _unusual(column: pl.Series) -> int:
-    """How many rows differ from the commonest value."""
-    return len(column) - int(column.unique_counts().to_numpy().max())
 
 
 def _common_values(points: pl.DataFrame, column: pl.Series, disclosure: Disclosure) -> pl.DataFrame:
