@@ -12,7 +12,7 @@ import polars as pl
 import riskset as rs
 from benchmarks.accuracy.incidence import show
 from riskset.cohort import Cohort, FollowUpRules
-from riskset.study.review_cohort import potential_follow_up
+from riskset.study.review.cohort import potential_follow_up
 
 CUT = date(2020, 1, 1)
 TIMES = np.array([3.0, 5.0, 7.0])

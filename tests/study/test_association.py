@@ -8,9 +8,9 @@ import pytest
 import riskset as rs
 from riskset.report import render
 from riskset.study import Results
-from riskset.study.association import correct_associations
-from riskset.study.association_window import Window
-from riskset.study.odds_ratios import OddsRatios
+from riskset.study.association.from_study import correct_associations
+from riskset.study.association.odds_ratios import OddsRatios
+from riskset.study.association.window import Window
 from tests.study.records import DRUGS, HEART_FAILURE, simulated, study_of
 
 pytestmark = pytest.mark.xdist_group("association")

@@ -14,10 +14,11 @@ from riskset.cli import app
 from riskset.cohort import CodeSet, OutcomeRules
 from riskset.simulate.ehr import records
 from riskset.study.disclosure import Disclosure
-from riskset.study.incidence import IncidenceSettings, check_entry, correct_incidence
+from riskset.study.incidence.from_study import check_entry, correct_incidence
+from riskset.study.incidence.settings import IncidenceSettings
 from riskset.study.results import Results
-from riskset.study.review import draw_sheet
-from riskset.study.review_cohort import ReviewCohort, fixed_windows, potential_follow_up
+from riskset.study.review.cohort import ReviewCohort, fixed_windows, potential_follow_up
+from riskset.study.review.draw import draw_sheet
 from tests.cohort.inline import cohort_of, records_of
 
 STUDY = """

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import riskset as rs
-from riskset.study.review_sheet import ANSWER, FIXED_ANSWER, blank_sheet, read_reviews, write_sheet
+from riskset.study.review.sheet import ANSWER, FIXED_ANSWER, blank_sheet, read_reviews, write_sheet
 from tests.cohort.inline import cohort_of, records_of
 
 IDS = ["007", "7", "1-2", "=1+1", "12345678901234567", "abc"]

@@ -56,7 +56,7 @@ def association(
 
     from riskset.core.tables import file_rows, find_column, read_table, yes_no
     from riskset.study import Results
-    from riskset.study.odds_ratios import OddsRatios
+    from riskset.study.association.odds_ratios import OddsRatios
 
     if not names(predictors):
         raise InputError("--predictors needs at least one column.")

@@ -27,7 +27,7 @@ def incidence(
     """Correct incidence by a ready table's reviewed charts."""
     from riskset.incidence.status import Roles
     from riskset.study import Results
-    from riskset.study.review_table import incidence_from_table
+    from riskset.study.incidence.from_table import incidence_from_table
 
     lists = names(baseline), names(surrogates), names(code_times)
     roles = Roles(follow_up, label, screen, *lists, sampling_probability)

@@ -30,7 +30,7 @@ def review(
     """Draw the charts to review, as a sheet to fill in."""
     from riskset.core.export import check_table_path
     from riskset.study import Study
-    from riskset.study.review_sheet import WINDOWS, check_unused
+    from riskset.study.review.sheet import WINDOWS, check_unused
 
     check_table_path(out)
     check_unused(out)

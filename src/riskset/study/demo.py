@@ -21,7 +21,7 @@ from riskset.metrics import concordance
 from riskset.simulate.ehr import records
 from riskset.simulate.population import HAZARD_RATIOS
 from riskset.study.results import Document, Results
-from riskset.study.review_sheet import WINDOWS
+from riskset.study.review.sheet import WINDOWS
 from riskset.study.study import Study
 
 CHARTS = 400

@@ -6,10 +6,10 @@ from riskset.cohort import CohortRules, FeatureRules, FollowUpRules, OutcomeRule
 from riskset.cohort.sequences import SequenceRules
 from riskset.core.settings import Section
 from riskset.records import RecordsSettings
-from riskset.study.association import AssociationSettings
+from riskset.study.association.settings import AssociationSettings
 from riskset.study.disclosure import Disclosure
 from riskset.study.exposure import ExposureSettings
-from riskset.study.incidence import IncidenceSettings
+from riskset.study.incidence.settings import IncidenceSettings
 from riskset.study.prediction.from_study import PredictionSettings
 from riskset.study.progression import ProgressionSettings
 from riskset.study.risk_factors import RiskFactorSettings

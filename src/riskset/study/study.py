@@ -14,18 +14,18 @@ from riskset.core.errors import InputError
 from riskset.core.progress import step
 from riskset.core.sequences import VisitSequences
 from riskset.records import Records, open_records
-from riskset.study.association import correct_associations
+from riskset.study.association.from_study import correct_associations
 from riskset.study.baseline import BaselineTable
 from riskset.study.curves import CodedIncidence
 from riskset.study.data import StudyData
 from riskset.study.exposure import compare_groups
 from riskset.study.file import check_study, read_study_file
-from riskset.study.incidence import correct_incidence
+from riskset.study.incidence.from_study import correct_incidence
 from riskset.study.prediction.from_study import compare_models
 from riskset.study.progression import follow_stages
 from riskset.study.results import Part, Results, StoredModel
-from riskset.study.review import draw_sheet
-from riskset.study.review_sheet import write_sheet
+from riskset.study.review.draw import draw_sheet
+from riskset.study.review.sheet import write_sheet
 from riskset.study.risk_factors import find_risk_factors
 from riskset.study.settings import StudyFile
 from riskset.study.summary import CohortSummary, DataQuality

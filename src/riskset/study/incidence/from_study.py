@@ -1,51 +1,24 @@
 """`[incidence]`: correct the code-based curve by reviewed charts."""
 
 from pathlib import Path
-from typing import Literal
 
 import polars as pl
 
-from riskset.cohort import CodeSet, Cohort
+from riskset.cohort import Cohort
 from riskset.core.arrays import Floats
 from riskset.core.errors import InputError, plural
 from riskset.core.progress import step
-from riskset.core.settings import Section, StudyPath
 from riskset.core.tables import file_rows, find_column, read_table
 from riskset.incidence import reviewed_incidence
 from riskset.prepare.design import Design
 from riskset.prepare.table import Table
 from riskset.study.data import StudyData
-from riskset.study.review_cohort import Clock, ReviewCohort
-from riskset.study.review_results import CorrectedIncidence, first_code_outcome, noting_cautions
-from riskset.study.review_sheet import ANSWER, Reviews, read_reviews
+from riskset.study.incidence.findings import CorrectedIncidence, first_code_outcome, noting_cautions
+from riskset.study.incidence.settings import IncidenceSettings
+from riskset.study.review.cohort import ReviewCohort
+from riskset.study.review.sheet import ANSWER, Reviews, read_reviews
 
 _GROUP = "(group)"  # No feature can have this name.
-
-
-class IncidenceSettings(Section):
-    """`[incidence]`
-
-    Attributes
-    ----------
-    reviews
-        The filled-in sheet. It need not exist until the study is run.
-    screen
-        Codes that, beside the outcome's own, mark a patient who could be a case.
-    baseline
-        Features that may bear on both follow-up and onset.
-    scores
-        A table of `patient_id` and the user's own phenotype scores.
-    by
-        A feature, or "exposure", whose groups each get a curve.
-    """
-
-    reviews: StudyPath | None = None
-    screen: CodeSet | None = None
-    baseline: tuple[str, ...] | None = None
-    scores: StudyPath | None = None
-    by: str | None = None
-    clock: Clock = "index"
-    method: Literal["pooled", "scornet"] = "pooled"
 
 
 def correct_incidence(data: StudyData, settings: IncidenceSettings) -> CorrectedIncidence:

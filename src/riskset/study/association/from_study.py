@@ -3,22 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
 
 import polars as pl
-from pydantic import AfterValidator, ValidationInfo, model_validator
 
-from riskset.association.priors import as_joint_prior, as_prior
-from riskset.cohort.rules import Span
 from riskset.core.errors import InputError
-from riskset.core.settings import Section, StudyPath
 from riskset.core.table_files import folded
 from riskset.core.tables import read_table
-from riskset.study.association_window import Window
+from riskset.study.association.odds_ratios import OddsRatios
+from riskset.study.association.settings import AssociationSettings
+from riskset.study.association.window import Window
 from riskset.study.data import StudyData
-from riskset.study.odds_ratios import OddsRatios
-from riskset.study.review_cohort import fixed_windows
-from riskset.study.review_sheet import FIXED_ANSWER, Reviews, read_reviews
+from riskset.study.review.cohort import fixed_windows
+from riskset.study.review.sheet import FIXED_ANSWER, Reviews, read_reviews
 
 EXPOSURE = "exposure"
 _FLAG = "(flag)"  # No feature can have a name in brackets.
@@ -27,50 +23,6 @@ _ONE_SIDED = (
     "Charts were not reviewed on both sides of the screen, so they cannot show how many cases the "
     "codes miss. The unflagged ones are set aside, and sensitivity rests on its prior."
 )
-
-
-def _readable(given: Any, info: ValidationInfo) -> Any:
-    """Refuse a mistyped prior when the file is read, not after the cohort is built."""
-    read = as_joint_prior if info.field_name == "accuracy" else as_prior
-    for prior in given.values() if isinstance(given, dict) else [given]:
-        if prior is not None:
-            read(prior)
-    return given
-
-
-WrittenPrior = Annotated[Any, AfterValidator(_readable)]
-"""A number, text such as "beta(80, 20)", or a table of those by group."""
-
-
-class AssociationSettings(Section):
-    """`[association]`. The keys not listed here are arguments of `corrected_association`.
-
-    Attributes
-    ----------
-    horizon
-        The outcome counts if it comes after the index date, and no later than this after it.
-    predictors, by
-        Features, or "exposure" for the study's groups.
-    reviews
-        The filled-in sheet. By default that of `[incidence]`, if it has fixed-date answers.
-    """
-
-    horizon: Span
-    predictors: tuple[str, ...] | None = None
-    reviews: StudyPath | None = None
-    sensitivity: WrittenPrior = None
-    specificity: WrittenPrior = None
-    accuracy: WrittenPrior = None
-    by: str | None = None
-    method: Literal["pie", "fixed", "joint", "bayes"] = "pie"
-    interval: Literal["likelihood", "wald"] = "likelihood"
-    penalty: bool = False
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.predictors == ():
-            raise InputError("predictors needs at least one name.")
-        return self
 
 
 def correct_associations(

@@ -1,7 +1,6 @@
 """What the records say of each patient for a chart review: window, follow-up, screen and codes."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -13,9 +12,8 @@ from riskset.core.errors import InputError, plural
 from riskset.core.outcome import outcome
 from riskset.curves import kaplan_meier
 from riskset.study.data import StudyData
-from riskset.study.review_sheet import window
-
-Clock: TypeAlias = Literal["index", "age"]
+from riskset.study.incidence.settings import Clock
+from riskset.study.review.sheet import window
 
 _INDEX = pl.col("index_date")
 

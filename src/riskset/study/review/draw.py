@@ -7,9 +7,10 @@ from riskset.core.errors import InputError, plural
 from riskset.core.progress import step
 from riskset.incidence import choose_charts
 from riskset.study.data import StudyData
-from riskset.study.incidence import IncidenceSettings, baseline_terms, check_entry
-from riskset.study.review_cohort import ReviewCohort, fixed_windows
-from riskset.study.review_sheet import ANSWER, FIXED_ANSWER, blank_sheet
+from riskset.study.incidence.from_study import baseline_terms, check_entry
+from riskset.study.incidence.settings import IncidenceSettings
+from riskset.study.review.cohort import ReviewCohort, fixed_windows
+from riskset.study.review.sheet import ANSWER, FIXED_ANSWER, blank_sheet
 
 
 def draw_sheet(

@@ -10,7 +10,7 @@ from riskset.core.errors import InputError, listing
 from riskset.core.tables import TableOptions, find_column, read_table, yes_no
 from riskset.incidence import reviewed_incidence
 from riskset.incidence.status import Roles
-from riskset.study.review_results import CorrectedIncidence, first_code_outcome, noting_cautions
+from riskset.study.incidence.findings import CorrectedIncidence, first_code_outcome, noting_cautions
 
 
 def incidence_from_table(

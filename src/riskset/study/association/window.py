@@ -14,7 +14,7 @@ from riskset.core.errors import InputError, plural
 from riskset.core.settings import describe_duration
 from riskset.study.disclosure import Disclosure
 from riskset.study.results import Document
-from riskset.study.review_cohort import potential_follow_up
+from riskset.study.review.cohort import potential_follow_up
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from riskset.core.errors import RisksetWarning
 from riskset.core.progress import step
 from riskset.prepare.design import Design, Term
 from riskset.prepare.table import Table
-from riskset.study.association_window import Window
+from riskset.study.association.window import Window
 from riskset.study.disclosure import Disclosure
 from riskset.study.hazards import RATIOS, commonest_first, round_step
 from riskset.study.results import Document

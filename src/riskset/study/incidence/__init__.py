@@ -1,0 +1,1 @@
+"""Incidence corrected by chart review, in a study or a ready table."""

@@ -1,0 +1,1 @@
+"""Drawing charts for review, and reading the answers back."""
