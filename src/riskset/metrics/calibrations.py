@@ -7,22 +7,25 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
+from scipy.special import expit
 
 from riskset.core.arrays import Floats, Vector, as_weights
 from riskset.core.display import Printable, axes
 from riskset.core.errors import InputError
+from riskset.core.logistic import logistic_coefs
+from riskset.core.options import as_count
 from riskset.core.outcome import Outcome, as_outcome, enters_late, resolve_cause
 from riskset.curves.intervals import check_level, limits
 from riskset.curves.steps import nudged, weighted_counts
 from riskset.metrics.bands import RiskBands, quantile_groups
 from riskset.metrics.horizon import PartHorizon
 from riskset.metrics.inputs import as_horizon, as_risk
-from riskset.metrics.smoothing import expit, fit_logistic, natural_spline
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _EXTREME = 1e-6  # Risks nearer than this to 0 or 1 are moved in, to have a finite logit.
+_RIDGE = 1e-9  # Keeps the curve finite where predictions separate the outcomes.
 _BINS = 2048
 _CURVE_POINTS = 101
 _RANGE = (0.005, 0.995)
@@ -121,8 +124,7 @@ def calibration(
     y, horizon = as_outcome(y), as_horizon(horizon)
     cause, risk, mass = resolve_cause(y, cause), as_risk(risk, len(y)), as_weights(weights, len(y))
     check_level(level)
-    if not isinstance(n_groups, int | np.integer) or not 1 <= n_groups <= 1000:
-        raise InputError(f"n_groups must be a whole number from 1 to 1,000, not {n_groups!r}.")
+    n_groups = as_count("n_groups", n_groups, most=1000)
     if not (counted := mass > 0).all():
         y, risk, mass = y[counted], risk[counted], mass[counted]
     measures = Calibrator(y, risk, horizon, cause).measure(mass)
@@ -153,12 +155,12 @@ class Calibrator:
         x, totals, cases = self._binned(masses, self._logit, is_case)
         rarer = min(int(np.count_nonzero(masses[rows])) for rows in (is_case, ~is_case))
         knots = _knots(x, totals, rarer)
-        design = natural_spline(x, knots)
+        design = _natural_spline(x, knots)
         # With no spread in the predictions, the curve is flat at the overall risk.
-        coef = fit_logistic(design[:, : len(x)], cases, totals)
+        coef = _regress(design[:, : len(x)], cases, totals)
 
         def smoothed(risk: Floats) -> Floats:
-            return expit(natural_spline(_logit(risk), knots)[:, : len(coef)] @ coef)
+            return expit(_natural_spline(_logit(risk), knots)[:, : len(coef)] @ coef)
 
         predicted, shares = self._binned(population, self._risk)
         lowest, highest = _quantiles(predicted, shares, _RANGE)
@@ -198,11 +200,28 @@ def _knots(x: Floats, totals: Floats, rarer: int) -> Floats:
     return np.unique(_quantiles(x, totals, places))
 
 
+def _natural_spline(x: Floats, knots: Floats) -> Floats:
+    """Columns 1, x and one per inner knot: cubic between the outer knots, straight beyond."""
+    columns = [np.ones_like(x), x]
+    if len(knots) > 2:
+        beyond = np.maximum(x - knots[:, None], 0) / (knots[-1] - knots[0])
+        cubes = beyond * beyond * beyond
+        slopes = (cubes[:-1] - cubes[-1]) / (knots[-1] - knots[:-1, None])
+        columns.extend((slopes[:-1] - slopes[-1]) * (knots[-1] - knots[0]) ** 2)
+    return np.column_stack(columns)
+
+
+def _regress(design: Floats, cases: Floats, totals: Floats) -> Floats:
+    penalty = np.full(design.shape[1], _RIDGE)
+    coef: Floats = logistic_coefs(design, cases / totals, totals[None], penalty)[0]
+    return coef
+
+
 def _slope(design: Floats, cases: Floats, totals: Floats) -> float | None:
     with_cases, with_others = np.flatnonzero(cases), np.flatnonzero(totals - cases)
     if with_others[-1] <= with_cases[0] or with_cases[-1] <= with_others[0]:
         return None
-    return float(fit_logistic(design[:, :2], cases, totals)[1])
+    return float(_regress(design[:, :2], cases, totals)[1])
 
 
 def _group(
