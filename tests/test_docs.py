@@ -1,14 +1,19 @@
 """The manual's examples run, its links lead somewhere, and its reference is complete."""
 
+import json
 import re
+import shlex
 import tomllib
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 import riskset
+from riskset.cli import app
 
 ROOT = Path(__file__).parents[1]
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
@@ -19,7 +24,9 @@ def blocks(page, language):
 
 
 @pytest.mark.filterwarnings("ignore::riskset.RisksetWarning")
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "python") and p != TUTORIAL], ids=lambda p: p.stem
+)
 def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
     from matplotlib import pyplot
 
@@ -32,6 +39,23 @@ def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
     pyplot.close("all")
     modules = [getattr(value, "__module__", None) or repr(value) for value in names.values()]
     assert any("riskset" in module for module in modules)
+
+
+def test_the_tutorial_can_be_followed_to_the_letter(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, text in blocks(TUTORIAL, r"(\w+)"):
+        if language == "python":
+            exec(text, names)
+        elif language == "toml":
+            with Path(text.split()[1]).open("a") as file:  # The first comment names the file.
+                file.write(text)
+        else:
+            done = CliRunner().invoke(app, shlex.split(text)[1:])
+            assert done.exit_code == 0, done.output
+    results = json.loads(Path("results/results.json").read_text("utf-8"))
+    assert {"incidence", "association", "prediction"} <= results.keys()
+    assert Path("risks.csv").read_text().count("\n") > 500
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
