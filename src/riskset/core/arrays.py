@@ -15,9 +15,8 @@ Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Vector: TypeAlias = Any
 """A list, a NumPy array, or a pandas, Polars or Arrow column."""
+Column: TypeAlias = NDArray[Any] | pl.Series
 Seed: TypeAlias = int | np.random.Generator | None
-
-_PLAIN = frozenset({pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int8})
 
 
 def rows(mask: Bools) -> str:
@@ -27,50 +26,63 @@ def rows(mask: Bools) -> str:
     return f"{plural(len(positions), 'row')} ({word} {listing(positions)})"
 
 
+def as_column(values: Vector, name: str, length: int | None = None) -> Column:
+    """One value per row: plain numbers as NumPy holds them, anything else in Polars."""
+    dtype = getattr(values, "dtype", None)
+    column: Column
+    if isinstance(values, pl.Series):
+        column = values
+    elif isinstance(dtype, np.dtype) and dtype.kind in "fiub" and values.ndim == 1:
+        column = values.to_numpy() if hasattr(values, "to_numpy") else unmasked(values)
+    else:
+        try:
+            column = _to_polars(values, name)
+        except InputError:
+            raise
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"{name} mixes kinds of value ({error}). Make it all numbers or all text."
+            ) from error
+    if length is not None and len(column) != length:
+        raise InputError(f"{name} has {len(column):,} values, but there are {length:,} rows.")
+    return column
+
+
 def as_series(values: Vector, name: str, length: int | None = None) -> pl.Series:
     """One Polars column, with null for every kind of missing value."""
-    series = _to_polars(values, name).alias(name)
-    if length is not None and len(series) != length:
-        raise InputError(f"{name} has {len(series):,} values, but there are {length:,} rows.")
+    column = as_column(values, name, length)
+    if isinstance(column, np.ndarray):
+        return pl.Series(name, column, nan_to_null=True)
     # A sum finds NaN in a tenth of the time that Polars takes to plan its replacement.
-    return series.fill_nan(None) if series.dtype.is_float() and math.isnan(series.sum()) else series
+    has_nan = column.dtype.is_float() and math.isnan(column.sum())
+    return (column.fill_nan(None) if has_nan else column).alias(name)
 
 
-def _is_numbers(values: Vector) -> bool:
-    """Whether this is a NumPy vector of numbers, bare or in a pandas column."""
-    dtype = getattr(values, "dtype", None)
-    return isinstance(dtype, np.dtype) and dtype.kind in "fiub" and values.ndim == 1
+def unmasked(array: NDArray[Any]) -> NDArray[Any]:
+    """A plain array of numbers, with NaN for any that were masked."""
+    if isinstance(array, np.ma.MaskedArray) and array.mask.any():
+        return np.where(array.mask, np.nan, array.data)
+    return np.asarray(array)
 
 
 def _to_polars(values: Vector, name: str) -> pl.Series:
-    if isinstance(values, pl.Series):
-        return values
-    try:
-        if _is_numbers(values):
-            return pl.Series(np.asarray(values))
-        column = nw.from_native(values, series_only=True, pass_through=True)
-        if isinstance(column, nw.Series):
-            if column.implementation.is_pandas_like() and column.dtype in (nw.Categorical, nw.Enum):
-                # Plain conversion loses the order of the levels, and makes numbers of 1, 2, 3.
-                levels = level_names(_to_polars(list(values.cat.categories), name)).to_list()
-                codes = pl.Series(values.cat.codes.to_numpy()).replace(-1, None)
-                return pl.Series(levels, dtype=pl.Enum(levels)).gather(codes)
-            return (
-                _to_polars(values.sparse.to_dense(), name)
-                if hasattr(values, "sparse")
-                else column.to_polars()
-            )
+    column = nw.from_native(values, series_only=True, pass_through=True)
+    if not isinstance(column, nw.Series):
         array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
-        if array.ndim == 1 and array.dtype != object:
+        if array.ndim != 1:
+            raise InputError(f"{name} must hold one value per row, but has shape {array.shape}.")
+        if array.dtype != object:
             return pl.Series(array)
-        if array.ndim == 1:
-            items = [item.item() if isinstance(item, np.generic) else item for item in array]
-            return pl.Series([None if item != item else item for item in items], strict=False)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"{name} mixes kinds of value ({error}). Make it all numbers or all text."
-        ) from error
-    raise InputError(f"{name} must hold one value per row, but has shape {array.shape}.")
+        items = [item.item() if isinstance(item, np.generic) else item for item in array]
+        return pl.Series([None if item != item else item for item in items], strict=False)
+    if column.implementation.is_pandas_like() and column.dtype in (nw.Categorical, nw.Enum):
+        # Plain conversion loses the order of the levels, and makes numbers of 1, 2, 3.
+        levels = level_names(_to_polars(list(values.cat.categories), name)).to_list()
+        codes = pl.Series(values.cat.codes.to_numpy()).replace(-1, None)
+        return pl.Series(levels, dtype=pl.Enum(levels)).gather(codes)
+    if hasattr(values, "sparse"):
+        return as_series(values.sparse.to_dense(), name)
+    return column.to_polars()
 
 
 def level_names(column: pl.Series) -> pl.Series:
@@ -86,18 +98,10 @@ def as_floats(
     values: Vector, name: str, length: int | None = None, *, allow_missing: bool = False
 ) -> Floats:
     """Finite numbers as a contiguous, writable array; missing ones are NaN where allowed."""
-    if isinstance(values, np.ndarray) and _is_numbers(values) and length == len(values):
-        numbers = values
-    elif isinstance(values, pl.Series) and length in (None, len(values)) and values.dtype in _PLAIN:
-        numbers = values.to_numpy()
-    else:
-        series = as_series(values, name, length)
-        if not (series.dtype.is_numeric() or series.dtype in (pl.Boolean, pl.Null)):
-            examples = listing(series.drop_nulls().unique(maintain_order=True).head(3))
-            raise InputError(f"{name} must be numbers, but holds {examples}. Convert it first.")
-        numbers = series.cast(pl.Float64).to_numpy()
+    column = as_column(values, name, length)
+    numbers = column if isinstance(column, np.ndarray) else _numbers(column, name)
     # Numba compiles again for read-only or strided arrays, so hand it one layout only.
-    floats: Floats = np.require(numbers, np.float64, ["C", "W"])
+    floats: Floats = numbers.astype(np.float64, order="C", copy=not numbers.flags.writeable)
     if not np.isfinite(floats).all():
         if (infinite := np.isinf(floats)).any():
             raise InputError(f"{name} is infinite in {rows(infinite)}. Correct those values.")
@@ -106,6 +110,18 @@ def as_floats(
                 f"{name} is missing in {rows(np.isnan(floats))}. Fill in or remove those rows."
             )
     return floats
+
+
+def _numbers(series: pl.Series, name: str) -> NDArray[Any]:
+    dtype = series.dtype
+    if dtype.is_float() or dtype.is_integer():
+        return series.to_numpy()
+    if dtype.is_numeric() or dtype == pl.Boolean:
+        return series.cast(pl.Float64).to_numpy()
+    if series.null_count() == len(series):  # Readers call an empty column text.
+        return np.full(len(series), np.nan)
+    examples = listing(series.drop_nulls().unique(maintain_order=True).head(3))
+    raise InputError(f"{name} must be numbers, but holds {examples}. Convert it first.")
 
 
 def as_weights(weights: Vector | None, length: int, name: str = "weights") -> Floats:

@@ -1,4 +1,4 @@
-"""Any library's data frame as a Polars frame."""
+"""Any library's data frame, as columns by name or as a Polars frame."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import narwhals as nw
 import polars as pl
 
-from riskset.core.arrays import as_series
+from riskset.core.arrays import Column, as_column, as_series
 from riskset.core.errors import InputError, listing, suggestion
 
 Frame: TypeAlias = Any
@@ -16,13 +16,22 @@ Frame: TypeAlias = Any
 
 def as_frame(data: Frame, name: str = "data", columns: Iterable[str] | None = None) -> pl.DataFrame:
     """Convert `data`, or only the given columns of it. NaN becomes null."""
+    found = as_columns(data, name, columns)
+    # From a list of columns, Polars would rename one whose name is empty.
+    return pl.DataFrame({label: as_series(values, label) for label, values in found.items()})
+
+
+def as_columns(
+    data: Frame, name: str = "data", columns: Iterable[str] | None = None
+) -> dict[str, Column]:
+    """The columns of `data`, or only the given ones, by name as text. Numbers are not copied."""
     source = _columns_by_name(data, name)
-    wanted = list(source if columns is None else dict.fromkeys(columns))
+    wanted = list(source if columns is None else columns)
     require_columns(source, wanted, name)
-    series = [as_series(source[column], f"Column {column!r}").alias(column) for column in wanted]
-    if len(lengths := {len(column) for column in series}) > 1:
+    found = {label: as_column(source[label], f"Column {label!r}") for label in wanted}
+    if len(lengths := {len(column) for column in found.values()}) > 1:
         raise InputError(f"The columns of {name} differ in length: {listing(sorted(lengths))}.")
-    return pl.DataFrame(series)
+    return found
 
 
 def require_columns(present: Iterable[str], wanted: Iterable[str], name: str = "data") -> None:
@@ -34,19 +43,22 @@ def require_columns(present: Iterable[str], wanted: Iterable[str], name: str = "
         )
 
 
-def _columns_by_name(data: Frame, name: str) -> Mapping[str, Any]:
-    if isinstance(data, Mapping):
-        return {str(column): values for column, values in data.items()}
+def _columns_by_name(data: Frame, name: str) -> dict[str, Any]:
     if isinstance(data, pl.DataFrame):
         return data.to_dict()
-    labels = getattr(data, "column_names", getattr(data, "columns", ()))
-    if repeated := [label for label, count in Counter(map(str, labels)).items() if count > 1]:
-        raise InputError(f"{name} has several columns named {listing(repeated)}. Rename them.")
-    frame = nw.from_native(data, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame):
+    if isinstance(data, Mapping) or nw.dependencies.is_pandas_dataframe(data):
+        pairs = list(data.items())
+    elif nw.dependencies.is_pyarrow_table(data):
+        pairs = list(zip(data.column_names, data.columns, strict=True))
+    elif isinstance(frame := nw.from_native(data, pass_through=True), nw.DataFrame):
+        pairs = [(column.name, column.to_native()) for column in frame.iter_columns()]
+    else:
         raise InputError(
             f"{name} must be a pandas, Polars or Arrow frame, not {type(data).__name__}."
         )
-    if frame.implementation.is_pandas():  # Several times faster than asking Narwhals.
-        return {str(column): values for column, values in data.items()}
-    return {str(column.name): column.to_native() for column in frame.iter_columns()}
+    source = {str(label): values for label, values in pairs}
+    if len(source) < len(pairs):
+        counts = Counter(str(label) for label, _ in pairs)
+        repeated = [label for label, count in counts.items() if count > 1]
+        raise InputError(f"{name} has several columns named {listing(repeated)}. Rename them.")
+    return source

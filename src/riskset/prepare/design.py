@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +14,8 @@ from riskset.prepare.table import Table, Variable
 
 MISSING = ("error", "indicator")
 MAX_DENSE_CELLS = 1_000_000_000
+
+_ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Design:
         check_choice("missing", missing, MISSING)
         terms: list[Term] = []
         for j, variable in enumerate(table.variables):
-            values = table.nonzeros(j)[1] if variable.kind == "flag" else table.column(j)
+            values = _read(table, j)[1]
             absent = np.isnan(values)
             n_absent = int(np.count_nonzero(absent))
             if n_absent and missing == "error":
@@ -91,34 +93,30 @@ class Design:
     def dense(self, table: Table) -> Floats:
         """The matrix, with each column contiguous."""
         check_cells(len(table), len(self.terms))
-        matrix = np.empty((len(table), len(self.terms)), order="F")
-        for k, column in enumerate(self.columns(table)):
-            matrix[:, k] = column
+        matrix = np.zeros((len(table), len(self.terms)), order="F")
+        for k, (where, values) in enumerate(self._entries(table)):
+            matrix[where, k] = values
         return matrix
 
     def sparse(self, table: Table) -> sparse.csc_array:
         """The matrix, holding only what is not 0."""
-        indices: list[Ints] = [np.empty(0, np.int32)]
-        data = [np.empty(0)]
-        for j, terms in groupby(self.terms, lambda term: term.variable):
-            variable = table.variables[j]
-            where: Ints
-            if variable.kind == "category":  # Its first level is 0, and may have a column.
-                where, values = np.arange(len(table)), table.column(j)
-            else:
-                where, values = table.nonzeros(j)
-            for column in self._expand(table, j, values, terms):
-                kept = column != 0
-                indices.append(where[kept].astype(np.int32))
-                data.append(column[kept])
+        indices, data = [np.empty(0, np.int32)], [np.empty(0)]
+        every_row = np.arange(len(table), dtype=np.int32)
+        for where, values in self._entries(table):
+            kept = np.flatnonzero(values != 0)
+            indices.append(every_row[where][kept])
+            data.append(values[kept])
         starts = np.cumsum([len(run) for run in indices])
         shape = len(table), len(self.terms)
         return sparse.csc_array((np.concatenate(data), np.concatenate(indices), starts), shape)
 
     def columns(self, table: Table) -> Iterator[Floats]:
         """The matrix, a column at a time."""
-        for j, terms in groupby(self.terms, lambda term: term.variable):
-            yield from self._expand(table, j, table.column(j), terms)
+        for where, values in self._entries(table):
+            if where is _ALL:
+                yield values
+            else:
+                yield np.bincount(where, values, len(table)).astype(np.float64, copy=False)
 
     def product(self, table: Table, coefs: Floats) -> Floats:
         """The matrix times `coefs` (terms, or terms x k), without forming it.
@@ -126,24 +124,45 @@ class Design:
         Summed term by term, so a row gives the same bits alone as in any batch.
         """
         total = np.zeros((*coefs.shape[1:], len(table)))
-        for column, coef in zip(self.columns(table), coefs, strict=True):
-            if coef.any():
-                total += np.multiply.outer(coef, column)
+        for (where, values), coef in zip(self._entries(table), coefs[..., None], strict=True):
+            if np.count_nonzero(coef):
+                total[..., where] += coef * values
         return total.T
 
-    def _expand(
-        self, table: Table, j: int, values: Floats, terms: Iterator[Term]
-    ) -> Iterator[Floats]:
-        absent = np.isnan(values)
-        any_absent = absent.any()
-        if any_absent and self.missing == "error":
-            raise _missing_error(table.variables[j], table.column(j))
-        for term in terms:
-            if term.kind == "missing":
-                yield absent.astype(np.float64)
-                continue
-            column = values if term.kind == "value" else (values == term.level).astype(np.float64)
-            yield np.where(absent, term.fill, column) if any_absent else column
+    def _entries(self, table: Table) -> Iterator[tuple[Any, Floats]]:
+        """For each term, ascending rows outside which it is 0, and its values in them."""
+        for j, terms in groupby(self.terms, lambda term: term.variable):
+            variable = table.variables[j]
+            where, values = _read(table, j)
+            absent = np.isnan(values)
+            any_absent = np.count_nonzero(absent) > 0
+            if any_absent and self.missing == "error":
+                raise _missing_error(variable, table.column(j))
+            if variable.kind == "category":
+                *members, gaps = _rows_by_level(values, len(variable.levels))
+            for term in terms:
+                if term.kind == "missing":
+                    yield where, absent.astype(np.float64)
+                elif term.kind == "value":
+                    yield where, np.where(absent, term.fill, values) if any_absent else values
+                else:
+                    own = members[term.level]
+                    own = np.union1d(own, gaps) if any_absent and term.fill else own
+                    yield own, np.where(absent[own], term.fill, 1.0)
+
+
+def _read(table: Table, j: int) -> tuple[Any, Floats]:
+    """Column j as rows and their values, skipping the zeros that a sparse table does not store."""
+    if table.is_sparse and table.variables[j].kind != "category":
+        return table.nonzeros(j)
+    return _ALL, table.column(j)
+
+
+def _rows_by_level(positions: Floats, n_levels: int) -> list[Ints]:
+    """The rows of each level, and last the rows with none."""
+    codes = np.where(np.isnan(positions), n_levels, positions).astype(np.uint16)
+    ends = np.bincount(codes, minlength=n_levels + 1).cumsum()
+    return np.split(np.argsort(codes, kind="stable"), ends[:-1])
 
 
 def check_cells(n_rows: int, n_columns: int, limit: int = MAX_DENSE_CELLS) -> None:

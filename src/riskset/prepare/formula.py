@@ -5,7 +5,6 @@ from functools import reduce
 from itertools import pairwise, product
 
 import numpy as np
-import polars as pl
 
 from riskset.core.errors import InputError, check_choice
 from riskset.prepare.design import MISSING, Design
@@ -96,12 +95,9 @@ class Expansion:
         if self.missing == "error":
             Design.learn(table, self.missing)  # Refuses a gap under its own column's name.
         coded = [coding.columns(table) for coding in self.codings]
-        columns = {
-            name: reduce(np.multiply, (coded[k][j] for k, j in parts))
-            for name, parts in zip(self.names, self.products, strict=True)
-        }
+        columns = [reduce(np.multiply, (coded[k][j] for k, j in parts)) for parts in self.products]
         schema = Schema(tuple(Variable(name, "number") for name in self.names), named=True)
-        return Table(schema, pl.DataFrame(columns) if columns else np.empty((len(table), 0)))
+        return Table(schema, columns or np.empty((len(table), 0)))
 
 
 def _expand_operators(text: str) -> list[tuple[tuple[str, bool], ...]]:

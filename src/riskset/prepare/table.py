@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from riskset.core.arrays import Floats, Ints, as_floats, level_names
+from riskset.core.arrays import Column, Floats, Ints, as_floats, as_series, level_names, unmasked
 from riskset.core.errors import InputError, check_choice, listing, plural
-from riskset.core.frames import as_frame, require_columns
+from riskset.core.frames import as_columns, require_columns
 
 Predictors: TypeAlias = Any
 """A pandas, Polars or Arrow frame, a NumPy array or a SciPy sparse matrix."""
@@ -46,7 +46,9 @@ class Schema:
         """View new rows as the training columns. Frames are matched by name."""
         check_choice("unknown", unknown, UNKNOWN)
         if not is_matrix(X):
-            return Table(self, as_frame(X, "X", self.names), unknown)
+            # With no column to read, any will do to count the rows.
+            columns = as_columns(X, "X", self.names or None)
+            return Table(self, list(columns.values()), unknown)
         matrix = _as_matrix(X)
         if matrix.shape[1] != len(self.variables):
             raise InputError(
@@ -75,88 +77,93 @@ class Columnar:
 
 
 class Table:
-    """Columns as floats, converted one at a time so that no dense copy is ever whole."""
+    """Columns as floats, converted one at a time so that no dense copy is ever whole.
+
+    Its data are a list of columns, an array or a CSC matrix. Names live in the schema alone, so
+    none can be taken for a pattern.
+    """
 
     def __init__(self, schema: Schema, data: Any, unknown: str = "error") -> None:
         self.schema = schema
         self.variables = schema.variables
+        self.is_sparse: bool = sparse.issparse(data)
         self._data = data
         self._unknown = unknown
 
     @classmethod
     def learn(cls, X: Predictors, categories: Collection[str] = ()) -> "Table":
         """View training rows. The columns in `categories` are categories even if numeric."""
-        named = not is_matrix(X)
-        data = as_frame(X, "X") if named else _as_matrix(X)
-        if data.shape[1] > MAX_COLUMNS:
-            raise InputError(
-                f"X has {data.shape[1]:,} columns; the limit is {MAX_COLUMNS:,}. Select fewer."
-            )
-        names = data.columns if named else [f"x{j}" for j in range(data.shape[1])]
+        data: Any
+        if named := not is_matrix(X):
+            columns = as_columns(X, "X")
+            _check_width(len(columns))
+            names, data = list(columns), list(columns.values())
+        else:
+            data = _as_matrix(X)
+            names = [f"x{j}" for j in range(data.shape[1])]
         require_columns(names, categories, "X")
-        as_numbers = cls(Schema(tuple(Variable(name, "number") for name in names), named), data)
+        plain = cls(Schema(tuple(Variable(name, "number") for name in names), named), data)
         variables = []
         for j, name in enumerate(names):
-            if name in categories or (named and _is_text(data.to_series(j))):
-                column = data.to_series(j) if named else pl.Series(name, as_numbers.column(j))
-                variables.append(Variable(name, "category", _levels(column)))
+            if name in categories or (named and _is_text(data[j], name)):
+                variables.append(Variable(name, "category", _levels(plain._series(j))))
             else:
-                variables.append(Variable(name, "flag" if as_numbers._is_flag(j) else "number"))
+                variables.append(Variable(name, "flag" if plain._is_flag(j) else "number"))
         return cls(Schema(tuple(variables), named), data)
 
     def __len__(self) -> int:
+        if isinstance(self._data, list):
+            return len(self._data[0]) if self._data else 0
         return int(self._data.shape[0])
 
     def column(self, j: int) -> Floats:
         """Column j, with NaN for missing. A category gives the position of each row's level."""
         variable = self.variables[j]
-        if sparse.issparse(self._data):
-            where, stored = self._stored(j)
-            values: Any = np.zeros(len(self))
-            values[where] = stored
-        elif isinstance(self._data, pl.DataFrame):
-            values = self._data.to_series(j)
-            if values.null_count() == len(values):  # Readers call an empty column text.
-                return np.full(len(values), np.nan)
-        else:
-            values = self._data[:, j]
         if variable.kind == "category":
-            return self._level_positions(variable, pl.Series(values))
-        return as_floats(values, f"Column {variable.name!r}", len(self), allow_missing=True)
+            return self._level_positions(variable, self._series(j))
+        return as_floats(self._raw(j), f"Column {variable.name!r}", allow_missing=True)
 
     def nonzeros(self, j: int) -> tuple[Ints, Floats]:
         """The rows in which column j is not 0, missing ones included, and its values there."""
-        if sparse.issparse(self._data) and self.variables[j].kind != "category":
-            return self._stored(j)
+        if self.is_sparse and self.variables[j].kind != "category":
+            where, stored = self._stored(j)
+            if not np.isinf(stored).any():  # Otherwise `column` names the rows.
+                return where, stored.astype(np.float64)
         values = self.column(j)
         where = np.flatnonzero(values != 0)
         return where, values[where]
 
     def take(self, rows: Ints | slice) -> "Table":
         """The given rows, under the same schema."""
-        return Table(self.schema, self._data[rows], self._unknown)
+        data = self._data
+        part = [column[rows] for column in data] if isinstance(data, list) else data[rows]
+        return Table(self.schema, part, self._unknown)
 
     def select(self, names: Sequence[str]) -> "Table":
         """The given columns."""
         position = {name: j for j, name in enumerate(self.schema.names)}
-        chosen = [position[name] for name in names]
+        chosen, data = [position[name] for name in names], self._data
         schema = Schema(tuple(self.variables[j] for j in chosen), self.schema.named)
-        return Table(
-            schema, self._data[:, chosen] if chosen else np.empty((len(self), 0)), self._unknown
-        )
+        part = [data[j] for j in chosen] if isinstance(data, list) else data[:, chosen]
+        return Table(schema, part if chosen else np.empty((len(self), 0)), self._unknown)
 
-    def _stored(self, j: int) -> tuple[Ints, Floats]:
+    def _raw(self, j: int) -> Any:
+        if not self.is_sparse:
+            return self._data[j] if isinstance(self._data, list) else self._data[:, j]
+        where, stored = self._stored(j)
+        values = np.zeros(len(self))
+        values[where] = stored
+        return values
+
+    def _series(self, j: int) -> pl.Series:
+        return as_series(self._raw(j), self.variables[j].name)
+
+    def _stored(self, j: int) -> tuple[Ints, Any]:
         run = slice(*self._data.indptr[j : j + 2])
-        values = self._data.data[run]
-        name = f"Column {self.variables[j].name!r}"
-        return self._data.indices[run], as_floats(values, name, len(values), allow_missing=True)
+        return self._data.indices[run], self._data.data[run]
 
     def _is_flag(self, j: int) -> bool:
-        if isinstance(self._data, pl.DataFrame):
-            series = self._data.to_series(j)
-            if series.dtype == pl.Boolean or series.dtype.is_integer():
-                return series.min() in (0, 1, None) and series.max() in (0, 1, None)
-        values = self._stored(j)[1] if sparse.issparse(self._data) else self.column(j)
+        values = self.nonzeros(j)[1] if self.is_sparse else self.column(j)
         return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
 
     def _level_positions(self, variable: Variable, column: pl.Series) -> Floats:
@@ -179,6 +186,7 @@ def is_matrix(X: Predictors) -> bool:
 
 def _as_matrix(X: Predictors) -> Any:
     if sparse.issparse(X) and X.ndim == 2:
+        _check_width(X.shape[1])  # Before conversion, which takes memory for every column.
         matrix = sparse.csc_array(X)
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
@@ -193,18 +201,28 @@ def _as_matrix(X: Predictors) -> Any:
             f"An array X must be numbers with a row per patient, not {matrix.dtype} of shape "
             f"{matrix.shape}. Use a frame for text, or X.reshape(-1, 1) for one variable."
         )
-    return np.where(X.mask, np.nan, matrix) if np.ma.is_masked(X) else matrix
+    _check_width(matrix.shape[1])
+    return unmasked(X) if isinstance(X, np.ndarray) else matrix
 
 
-def _is_text(column: pl.Series) -> bool:
+def _check_width(n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise InputError(
+            f"X has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}. Select fewer."
+        )
+
+
+def _is_text(column: Column, name: str) -> bool:
     """Whether a column holds categories. Refuses what is neither those nor numbers."""
+    if isinstance(column, np.ndarray) or column.dtype.is_numeric():
+        return False
     if column.dtype.is_temporal():
         raise InputError(
-            f"Column {column.name!r} holds dates or durations. "
+            f"Column {name!r} holds dates or durations. "
             "Turn it into a number, such as an age, or leave it out."
         )
     if column.dtype == pl.String:
-        _refuse_numbers_as_text(column)
+        _refuse_numbers_as_text(column.alias(name))
     return column.dtype in (pl.String, pl.Categorical, pl.Enum)
 
 

@@ -52,6 +52,7 @@ class Matrix:
             (np.ones(len(rows)), rows, starts), (len(weights), len(raised))
         )
         self._raised, self._flags_by_row = raised, self._flags.tocsr()
+        self._flags_turned = self._flags.T
 
     def __matmul__(self, coef: Floats) -> Floats:
         return coef[~self._is_flag] @ self._numbers + self._flags @ coef[self._is_flag]
@@ -59,7 +60,7 @@ class Matrix:
     def __rmatmul__(self, values: Floats) -> Floats:
         product = np.empty(self.shape[1])
         product[~self._is_flag] = self._numbers @ values
-        product[self._is_flag] = self._flags.T @ values
+        product[self._is_flag] = self._flags_turned @ values
         return product
 
     def columns(self) -> Iterator[Floats]:

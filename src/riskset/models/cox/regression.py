@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from riskset.core.arrays import Bools, Floats, Vector
 from riskset.core.errors import InputError, check_choice, listing, plural, warn
-from riskset.core.frames import as_frame
+from riskset.core.frames import as_columns, as_frame
 from riskset.core.outcome import Outcome
 from riskset.core.risksets import RiskSets
 from riskset.models.base import TabularModel
@@ -116,11 +116,10 @@ class HazardRegression(TabularModel):
             raise InputError("formula and strata name columns, so X must be a frame.")
         formula = None if self.formula is None else Formula.parse(self.formula)
         if formula is not None:
-            table = Table.learn(as_frame(X, "X", formula.columns), formula.categories)
+            table = Table.learn(as_columns(X, "X", formula.columns), formula.categories)
         elif skip:
-            frame = as_frame(X, "X")
-            others = {column.name: column for column in frame if column.name not in skip}
-            table = Table.learn(others or np.empty((len(frame), 0)))
+            others = {name: c for name, c in as_columns(X, "X").items() if name not in skip}
+            table = Table.learn(others or np.empty((len(as_frame(X, "X", skip)), 0)))
         else:
             table = Table.learn(X)
         y, weights = self._learn_outcome(y, len(table), sample_weight)
@@ -162,9 +161,6 @@ class HazardRegression(TabularModel):
         return fits[self.cause_][0]
 
     def _linear_predictors(self, X: Predictors, coefs: Floats) -> Floats:
-        if not self.terms_:
-            n_rows = np.shape(X)[0] if is_matrix(X) else len(as_frame(X, "X"))
-            return np.zeros((n_rows, *coefs.shape[1:]))
         return self.design_.product(self._expand(self._read(X)), coefs) - self.means_ @ coefs
 
     def _keep(self, solution: Solution, covariance: Floats, is_event: Bools) -> None:
