@@ -26,7 +26,7 @@ class _Shares:
     """A category, a flag or being missing: patients by level and group."""
 
     label: str
-    levels: dict[str | None, int]  # The row of `counts` for each level that is shown.
+    levels: dict[int, str | None]  # The rows of `counts` that are shown, and their names.
     counts: Ints
 
     def pooled(self) -> Self:
@@ -36,7 +36,7 @@ class _Shares:
         sizes = self.counts.sum(axis=0)
         safe = disclosure.table(self.counts)
         rows = []
-        for level, k in self.levels.items():
+        for k, level in self.levels.items():
             share = self.counts[k] / np.maximum(sizes, 1)
             cells = [
                 {"count": count, "share": None if count is None else count / max(size, 1)}
@@ -156,18 +156,18 @@ def _describe(
 
     if variable.kind == "number":
         means = _Means(column.label, [values[group == g] for g in range(n_groups)])
-        gaps = _Shares(column.label, {"missing": 1}, count((~known).astype(np.int64), 2))
+        gaps = _Shares(column.label, {1: "missing"}, count((~known).astype(np.int64), 2))
         return [means] if known.all() else [means, gaps]
     n_levels = 2 if variable.kind == "flag" else len(variable.levels)
     counts = count(np.where(known, values, n_levels).astype(np.int64), n_levels + 1)
-    levels: dict[str | None, int] = {None: 1}
+    levels: dict[int, str | None] = {1: None}
     if variable.kind == "category":
         by_size = np.argsort(-counts[:-1].sum(axis=1), kind="stable")
         common, rare = np.sort(by_size[:_MOST_LEVELS]), by_size[_MOST_LEVELS:]
         counts = np.vstack([counts[common], counts[rare].sum(axis=0), counts[-1]])
-        levels = {variable.levels[level]: k for k, level in enumerate(common)}
+        levels = {k: variable.levels[level] for k, level in enumerate(common)}
         if len(rare):
-            levels["all others"] = len(common)
+            levels[len(common)] = "all others"
     if not known.all():
-        levels["missing"] = len(counts) - 1
+        levels[len(counts) - 1] = "missing"
     return [_Shares(column.label, levels, counts)]

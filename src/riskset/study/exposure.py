@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from riskset.cohort import ExposureRules
 from riskset.core.display import Printable
 from riskset.core.errors import InputError, listing
 from riskset.core.outcome import Outcome, enters_late
@@ -17,17 +16,11 @@ from riskset.models.cox import Cox
 from riskset.study.curves import TimeAxis, entry_cautions, shared_at_risk, shared_curve
 from riskset.study.data import StudyData, levels_of
 from riskset.study.disclosure import Disclosure
-from riskset.study.hazards import HazardRatios
+from riskset.study.hazards import GROUP, HazardRatios
 from riskset.study.results import Document
+from riskset.study.settings import ExposureSettings
 
-_GROUP = "(group)"
 _INTERVAL = ("estimate", "lower", "upper")
-
-
-class ExposureSettings(ExposureRules):
-    """The groups, and the features to `adjust` for: by default age, sex and the named ones."""
-
-    adjust: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -152,8 +145,8 @@ def compare_groups(data: StudyData, settings: ExposureSettings) -> GroupComparis
     if (y["event"] == 1).any():
         with step("Comparing exposure groups"):
             # Last, so that it is the group that is not estimable if the features settle it.
-            X = pl.DataFrame([*data.features.frame(columns), group.alias(_GROUP)])
-            fits["crude"] = HazardRatios.fit(X.select(_GROUP), y, labels)
+            X = pl.DataFrame([*data.features.frame(columns), group.alias(GROUP)])
+            fits["crude"] = HazardRatios.fit(X.select(GROUP), y, labels)
             if columns:
                 fits["adjusted"] = HazardRatios.fit(X, y, labels)
                 _check_overlap(fits["crude"].model, fits["adjusted"].model, labels)

@@ -15,6 +15,8 @@ from riskset.study.disclosure import Disclosure, count_unusual
 from riskset.study.results import Document
 
 RATIOS = ("ratio", "ratio_lower", "ratio_upper")
+GROUP = "(group)"  # The exposure group's column. No feature can have this name.
+LEAST_EVENTS = 10
 _EVENTS_PER_TERM = 5
 
 

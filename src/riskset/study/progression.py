@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from riskset.cohort.stages import StageRules, build_transitions
+from riskset.cohort.stages import build_transitions
 from riskset.core.arrays import Floats, Ints
 from riskset.core.display import Printable
 from riskset.core.errors import InputError
@@ -18,17 +18,9 @@ from riskset.models.multistate import MultiStateCox
 from riskset.study.curves import TimeAxis
 from riskset.study.data import StudyData
 from riskset.study.disclosure import Disclosure
-from riskset.study.hazards import HazardRatios
+from riskset.study.hazards import GROUP, LEAST_EVENTS, HazardRatios
 from riskset.study.results import Document
-from riskset.study.risk_factors import LEAST_EVENTS
-
-_GROUP = "(group)"  # No feature can have this name.
-
-
-class ProgressionSettings(StageRules):
-    """The stages, and the `variables` of the models: by default age, sex and the named features."""
-
-    variables: tuple[str, ...] | None = None
+from riskset.study.settings import ProgressionSettings
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -132,7 +124,7 @@ class Progression(Printable):
 def follow_stages(data: StudyData, settings: ProgressionSettings) -> Progression:
     """Build the transition rows, and fit each transition that has enough events."""
     columns = data.covariates(settings.variables, "[progression] variables")
-    labels = {column.name: column.label for column in columns} | {_GROUP: "group"}
+    labels = {column.name: column.label for column in columns} | {GROUP: "group"}
     with step("Following the stages"):
         transitions = build_transitions(data.records, data.cohort, settings)
         stays = Stays.read(transitions)
@@ -143,7 +135,7 @@ def follow_stages(data: StudyData, settings: ProgressionSettings) -> Progression
             # Groups made from a column of the patients table must not enter twice.
             text = group.cast(pl.String)
             others = [c for c in X if not c.cast(pl.String).equals(text, check_names=False)]
-            X = pl.DataFrame([group.alias(_GROUP), *others])
+            X = pl.DataFrame([group.alias(GROUP), *others])
         fits = {}
         for source, target in stays.pairs() if X.width else ():
             rows, y = stays.at_risk_of(source, target)

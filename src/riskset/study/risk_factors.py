@@ -1,58 +1,29 @@
 """`[risk_factors]`: one Cox model that a person can read, and how well it ranks new patients."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import polars as pl
-from pydantic import model_validator
 
 from riskset.cohort import FeatureColumn
 from riskset.core.arrays import Ints
 from riskset.core.display import Printable
-from riskset.core.errors import InputError
+from riskset.core.outcome import entry_of, outcome
 from riskset.core.progress import step
-from riskset.core.settings import Section
 from riskset.metrics import concordance
 from riskset.metrics.concordances import Concordance
 from riskset.prepare.folds import assign_folds
-from riskset.prepare.formula import Formula
 from riskset.study.data import StudyData
 from riskset.study.disclosure import Disclosure
-from riskset.study.hazards import HazardRatios, fit_cox
+from riskset.study.hazards import LEAST_EVENTS, HazardRatios, fit_cox
 from riskset.study.results import Document
 from riskset.study.screening import commonest
+from riskset.study.settings import RiskFactorSettings
 
-LEAST_EVENTS = 10
 FOLDS = 5
 
 _EVENTS_PER_VARIABLE = 10
 _MOST_VARIABLES = 12
-
-
-class RiskFactorSettings(Section):
-    """The model's `variables`, or a `formula` in them.
-
-    By default they are age, sex and the named features. If none is named, the commonest codes
-    are added while there are ten events for each variable.
-    """
-
-    variables: tuple[str, ...] | None = None
-    formula: str | None = None
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.formula is not None and self.variables is not None:
-            raise InputError("Give variables or a formula, not both.")
-        if self.names == ():
-            raise InputError("The model needs at least one variable.")
-        return self
-
-    @property
-    def names(self) -> tuple[str, ...] | None:
-        return (
-            self.variables if self.formula is None else tuple(Formula.parse(self.formula).columns)
-        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -121,5 +92,5 @@ def find_risk_factors(data: StudyData, settings: RiskFactorSettings) -> RiskFact
                 score[test] = fit_cox(X[training], y[training], settings.formula).predict(X[test])
             advance()
     # The score is for the cause-specific hazard, so other causes count as censoring.
-    y["event"] = y["event"] == 1
-    return RiskFactors(columns, ratios, concordance(y, score, strata=folds))
+    alone = outcome(y["time"], y["event"] == 1, entry_of(y))
+    return RiskFactors(columns, ratios, concordance(alone, score, strata=folds))

@@ -1,4 +1,7 @@
-"""A study: its file, the data that follow from it, and the steps that analyse them."""
+"""A study: its file, the data that follow from it, and the steps that analyse them.
+
+The steps load when they are run, which spares `riskset cohort` a second of imports.
+"""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -11,24 +14,12 @@ from riskset.cohort import Cohort, assign_exposure, build_cohort, build_features
 from riskset.cohort.sequences import build_sequences
 from riskset.cohort.stages import build_transitions
 from riskset.core.errors import InputError
-from riskset.core.progress import step
 from riskset.core.sequences import VisitSequences
 from riskset.records import Records, open_records
-from riskset.study.association.from_study import correct_associations
-from riskset.study.baseline import BaselineTable
-from riskset.study.curves import CodedIncidence
 from riskset.study.data import StudyData
-from riskset.study.exposure import compare_groups
 from riskset.study.file import check_study, read_study_file
-from riskset.study.incidence.from_study import correct_incidence
-from riskset.study.prediction.from_study import compare_models
-from riskset.study.progression import follow_stages
-from riskset.study.results import Part, Results, StoredModel
-from riskset.study.review.draw import draw_sheet
-from riskset.study.review.sheet import write_sheet
-from riskset.study.risk_factors import find_risk_factors
+from riskset.study.results import Results
 from riskset.study.settings import StudyFile
-from riskset.study.summary import CohortSummary, DataQuality
 
 
 class Study:
@@ -102,6 +93,9 @@ class Study:
         screen_negatives: int | None = None,
     ) -> pl.DataFrame:
         """Draw charts as `riskset review` does, and write the sheet to `out` if that is given."""
+        from riskset.study.review.draw import draw_sheet
+        from riskset.study.review.sheet import write_sheet
+
         incidence, association = self.settings.incidence, self.settings.association
         horizon = association.horizon if association else None
         sheet = draw_sheet(self.data, charts, incidence, horizon, design, screen_negatives)
@@ -111,38 +105,13 @@ class Study:
 
     def run(self) -> Results:
         """Carry out every analysis that the file asks for."""
-        settings = self.settings
+        from riskset.study.steps import run_steps
+
         if not len(self.cohort()):
             raise InputError(
                 f"No patient qualifies. Relax the rule that removed them.\n{self.cohort()}"
             )
-        data = self.data
-        with step("Describing the cohort"):
-            summary = CohortSummary.of(data)
-            parts: dict[str, Part] = {
-                "cohort": summary,
-                "baseline": BaselineTable.of(data),
-                "data_quality": DataQuality.of(data),
-                "curves": CodedIncidence.of(data),
-            }
-        models: dict[str, StoredModel] = {}
-        if settings.incidence:
-            parts["incidence"] = correct_incidence(data, settings.incidence)
-        if settings.exposure:
-            parts["exposure"] = compare_groups(data, settings.exposure)
-        parts["risk_factors"] = find_risk_factors(data, settings.risk_factors)
-        if settings.progression:
-            parts["progression"] = follow_stages(data, settings.progression)
-        if settings.association:
-            adjust = settings.exposure.adjust if settings.exposure else None
-            sheet = settings.incidence.reviews if settings.incidence else None
-            parts["association"] = correct_associations(data, settings.association, adjust, sheet)
-        if settings.prediction:
-            parts["prediction"], models = compare_models(
-                data, settings.prediction, settings.sequences
-            )
-        title = settings.report.title or summary.title
-        return Results(title, parts, settings.seed, settings.report.min_count, models)
+        return run_steps(self.data, self.settings)
 
     @cached_property
     def _grouped_cohort(self) -> tuple[Cohort, pl.Series | None]:
