@@ -78,7 +78,16 @@ def percent_axis(axis: Axis) -> None:
     axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):g}%")
 
 
-def risk_axes(ax: Axes, x_label: str) -> None:
+def follow_up_axis(ax: Axes, axis: Row) -> Any:
+    """Mark the time since the index date in the axis's unit, and return the ticks."""
+    ticks = np.array(axis["ticks"]) / axis["days"]
+    ax.set_xticks(ticks, [f"{tick:.0f}" for tick in ticks])
+    ax.set(xlabel=f"{axis['unit'].capitalize()} since the index date")
+    ax.set_xlim(0, axis["end"] / axis["days"])
+    return ticks
+
+
+def risk_axes(ax: Axes, x_label: str = "") -> None:
     """Finish a panel of cumulative incidence."""
     ax.set(xlabel=x_label, ylabel="Cumulative incidence")
     ax.set_ylim(bottom=0)
@@ -96,10 +105,8 @@ def incidence_figure(
         draw_curve(ax, curve["points"], curve["name"], axis["days"])
     if truth:
         ax.plot(column(truth, "time") / axis["days"], column(truth, "estimate"), **TRUTH_LINE)
-    risk_axes(ax, f"{axis['unit'].capitalize()} since the index date")
-    ticks = np.array(axis["ticks"]) / axis["days"]
-    ax.set_xticks(ticks, [f"{tick:.0f}" for tick in ticks])
-    ax.set_xlim(0, axis["end"] / axis["days"])
+    risk_axes(ax)
+    ticks = follow_up_axis(ax, axis)
 
     def write(text: str, x: float, line: int, nudge: float = 0, **style: Any) -> None:
         ax.annotate(

@@ -4,7 +4,15 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
-from riskset.report.figures import Row, column, label, panel, percent_axis, ratio_figure
+from riskset.report.figures import (
+    Row,
+    column,
+    follow_up_axis,
+    label,
+    panel,
+    percent_axis,
+    ratio_figure,
+)
 
 _DEATH = "#5b6770"
 
@@ -31,10 +39,8 @@ def _stacked(data: Row) -> Figure:
         edgecolor="white",
         linewidth=0.6,
     )
-    ticks = np.array(axis["ticks"]) / axis["days"]
-    ax.set_xticks(ticks, [f"{tick:.0f}" for tick in ticks])
+    follow_up_axis(ax, axis)
     ax.set(xlim=(0, time[-1]), ylim=(0, 1), ylabel="Probability of each state")
-    ax.set_xlabel(f"{axis['unit'].capitalize()} since the index date")
     percent_axis(ax.yaxis)
     figure.legend(loc="outside right upper", reverse=True)
     return figure
