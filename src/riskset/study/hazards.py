@@ -15,7 +15,7 @@ from riskset.study.disclosure import Disclosure, count_unusual
 from riskset.study.results import Document
 
 RATIOS = ("ratio", "ratio_lower", "ratio_upper")
-GROUP = "(group)"  # The exposure group's column. No feature can have this name.
+GROUP = "(group)"  # The exposure group's column among the features.
 LEAST_EVENTS = 10
 _EVENTS_PER_TERM = 5
 
