@@ -5,6 +5,7 @@ from functools import cache
 import polars as pl
 import pytest
 
+from riskset import RisksetWarning
 from tests.records.studies import cohort_of, opened
 
 HYPERTENSION = ["38341003", "59621000"]
@@ -58,7 +59,8 @@ def test_cohort_matches_patient_for_patient(test_data, study):
 
 def test_mimic_follows_the_living_and_the_dead_alike(test_data):
     records = export(test_data, "mimic_iv_demo")
-    default = cohort_of(records, ["admission*"], "death").table
+    with pytest.warns(RisksetWarning, match="Beyond the first year"):
+        default = cohort_of(records, ["admission*"], "death").table
     graced = cohort_of(records, ["admission*"], "death", until="last_visit", grace="365d").table
     assert default["event"].sum() == 31
     assert default["time", "event"].equals(graced["time", "event"])

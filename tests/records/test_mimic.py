@@ -2,7 +2,8 @@ from datetime import date
 
 import pytest
 
-from tests.records.studies import opened, rows, write_tables
+from riskset import RisksetWarning
+from tests.records.studies import cohort_of, opened, rows, write_tables
 
 TABLES = {
     "patients": "subject_id,gender,anchor_age,anchor_year,dod\n1,F,91,2150,2151-03-01",
@@ -63,3 +64,9 @@ def test_observation_runs_to_a_year_after_the_last_discharge(records):
     assert rows(records.periods) == [(1, date(2150, 1, 1), date(2151, 6, 3))]
     assert records.shifted
     assert (records.default_until, records.data_end()) == ("observation_end", None)
+
+
+def test_follow_up_beyond_a_year_is_pointed_out(records):
+    with pytest.warns(RisksetWarning, match='admitted again.*max = "1y"'):
+        assert cohort_of(records, ["admission*"], "death").cautions
+    assert not cohort_of(records, ["admission*"], "death", max="1y").cautions

@@ -83,6 +83,17 @@ def test_follow_up_ends_with_the_period_of_the_index_date(records):
     assert table["event"].to_list() == [0, 0]
 
 
+def test_the_study_may_end_an_open_period_where_a_record_is_misdated(tmp_path):
+    conditions = TABLES["CONDITION_OCCURRENCE"].replace("2016-03-01", "2916-03-01")
+    records = opened(
+        "omop", write_tables(tmp_path, **TABLES | {"CONDITION_OCCURRENCE": conditions})
+    )
+    with pytest.raises(InputError, match="2916-03-01"):
+        cohort_of(records, ["201826"], ["312327"])
+    table = cohort_of(records, ["201826"], ["312327"], end="2017-01-01").table
+    assert table["observation_end"].to_list() == [date(2010, 12, 31), date(2017, 1, 1)]
+
+
 @pytest.mark.parametrize(
     ("codes", "expected"),
     [

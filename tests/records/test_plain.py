@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from riskset import InputError
 from riskset.records import RecordsSettings
-from riskset.records.privacy import identifies
+from riskset.records.column_names import identifies
 from tests.records.studies import cohort_of, opened, rows, write_tables
 
 PATIENTS = """
@@ -183,7 +183,7 @@ def test_bad_input_is_refused(read, table, old, new, message):
 
 def test_a_date_in_the_future_is_not_the_data_cut(read):
     events = EVENTS.replace("2020-05-06", "2920-05-06")
-    with pytest.raises(InputError, match="2920-05-06, in the future"):
+    with pytest.raises(InputError, match="in the future, but 1 record is dated '2920-05-06'"):
         read(events=events).data_end()
     shifted = read(events=events, shifted_dates=True)
     assert (shifted.data_end(), shifted.default_until, shifted.shifted) == (None, None, True)

@@ -1,12 +1,13 @@
 """From records and rules to a cohort."""
 
 from dataclasses import replace
+from datetime import date
 
 import ibis
 import polars as pl
 
 from riskset.cohort.codesets import CodeSet
-from riskset.cohort.follow_up import endings, potential_end, with_censoring, with_defaults
+from riskset.cohort.follow_up import cautions, endings, potential_end, with_censoring, with_defaults
 from riskset.cohort.index import (
     date_and_age_exclusions,
     index_dates,
@@ -37,12 +38,15 @@ def build_cohort(
     follow_up = follow_up or FollowUpRules()
     _check_calendar(records, cohort, follow_up)
     with step("Building the cohort"):
+        doubts = cautions(records, follow_up, outcome)
         follow_up = with_defaults(records, follow_up)
         indexed = held(index_dates(records, cohort))
         table = _with_history(records, indexed, cohort, outcome, follow_up.stop)
         table = held(with_censoring(records, follow_up, table))
         everyone = _fetch_indexed(records, cohort, indexed, table)
         _check_matches(records, everyone.table, cohort, outcome, follow_up.stop)
+    for doubt in doubts:
+        warn(doubt)
     eligible = everyone.without(_exclusions(cohort, outcome))
     followed = eligible.without(_never_at_risk(records, cohort, outcome))
     ended = endings(followed.table, outcome)
@@ -58,13 +62,17 @@ def build_cohort(
         dict(sorted(outcome.causes.items())),
         follow_up,
         table.select("patient_id", "index_date", "observation_end"),
+        doubts,
     )
 
 
-def eligible_patients(records: Records, cohort: CohortRules, outcome: OutcomeRules) -> Population:
+def eligible_patients(
+    records: Records, cohort: CohortRules, outcome: OutcomeRules, end: date | None = None
+) -> Population:
     """The patients who were eligible on their index date, with or without any follow-up.
 
     These are the ones to predict for, so the outcome's codes need not occur in the records.
+    `end` is the data cut, in place of the one found in the records.
     """
     _check_calendar(records, cohort, FollowUpRules())
     with step("Finding eligible patients"):
@@ -72,7 +80,7 @@ def eligible_patients(records: Records, cohort: CohortRules, outcome: OutcomeRul
         table = _with_history(records, indexed, cohort, outcome, None)
         everyone = _fetch_indexed(records, cohort, indexed, table)
     exclusions = _exclusions(cohort, outcome)
-    if (cohort.delay or cohort.when_eligible) and (cut := records.data_end()):
+    if (cohort.delay or cohort.when_eligible) and (cut := end or records.data_end()):
         exclusions["Index date not yet reached"] = cut < _INDEX
     eligible = everyone.without(exclusions)
     kept = eligible.table.select("patient_id", "index_date", "birth_date", "death_date")

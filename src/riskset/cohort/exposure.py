@@ -7,10 +7,10 @@ import polars as pl
 from pydantic import Field, model_validator
 
 from riskset.cohort.codesets import Text
-from riskset.cohort.features import MAX_STATIC_LEVELS, static_columns
 from riskset.cohort.lookup import require_match
 from riskset.cohort.population import Population
 from riskset.cohort.rules import History
+from riskset.cohort.static import MAX_STATIC_LEVELS, static_columns
 from riskset.cohort.summaries import count_history
 from riskset.core.display import Printable
 from riskset.core.errors import InputError, plural, suggestion

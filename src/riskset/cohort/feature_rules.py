@@ -32,7 +32,8 @@ class FeatureRules(Section):
     Attributes
     ----------
     static
-        Columns of the patients table, beside age. By default all that are not dates.
+        Columns of the patients table, beside age. By default all but dates, identifiers and
+        those that plainly describe death or the time after the index date.
     named
         Features that the user defines.
     per_source

@@ -9,7 +9,7 @@ from riskset.cohort.code_history import CodeHistory, read_history
 from riskset.cohort.feature_rules import FeatureColumn, FeatureRules
 from riskset.cohort.lookup import explain_no_match
 from riskset.cohort.population import Population
-from riskset.cohort.queries import fetch
+from riskset.cohort.static import static_columns
 from riskset.cohort.summaries import count_history, latest_history
 from riskset.core.arrays import Bools, Ints
 from riskset.core.display import Printable
@@ -18,8 +18,6 @@ from riskset.core.frames import require_columns
 from riskset.core.progress import step
 from riskset.core.settings import DAYS_PER_YEAR
 from riskset.records.records import Records
-
-MAX_STATIC_LEVELS = 50
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -99,34 +97,6 @@ def build_features(
     if age.count() or not len(cohort):
         expert.insert(0, FeatureColumn(name="age", label="age", kind="age"))
     return Features(rules, tuple(expert), pl.DataFrame([age, *fixed, *named]), history)
-
-
-def static_columns(
-    records: Records, cohort: Population, names: Sequence[str] | None
-) -> pl.DataFrame:
-    """Columns of the patients table, in cohort order; by default those fit to be features."""
-    # A stored age is the age at export or at death, which would give the outcome away.
-    usable = [
-        name
-        for name, kind in records.patients.schema().items()
-        if name not in ("patient_id", "age") and not kind.is_temporal()
-    ]
-    require_columns(usable, names or (), "Dates and age aside, the patients table")
-    wanted = usable if names is None else list(dict.fromkeys(names))
-    if not wanted:
-        return pl.DataFrame()
-    members = records.patients.semi_join(cohort.anchors, "patient_id")
-    table = cohort.align(fetch(members.select("patient_id", *wanted))).drop("patient_id")
-    if names is not None:
-        return table
-    return pl.DataFrame([column for column in table if _is_characteristic(column)])
-
-
-def _is_characteristic(column: pl.Series) -> bool:
-    """Neither empty nor, like an identifier or a postcode, text that few patients share."""
-    limit = min(MAX_STATIC_LEVELS, max(0.75 * column.count(), 2))
-    too_varied = column.dtype == pl.String and column.drop_nulls().n_unique() > limit
-    return not too_varied and (column.count() > 0 or column.is_empty())
 
 
 def _named_columns(

@@ -1,12 +1,16 @@
 """When observation ends, and what ended each patient's follow-up."""
 
+from math import inf
+
 import ibis
 import polars as pl
 from ibis import _
 
 from riskset.cohort.queries import attach, shifted
-from riskset.cohort.rules import FollowUpRules, OutcomeRules
+from riskset.cohort.rules import FollowUpRules, OutcomeRules, Until
 from riskset.core.errors import InputError
+from riskset.core.settings import DAYS_PER_YEAR
+from riskset.records.data_cut import Calendar
 from riskset.records.records import Records
 
 CENSORING = {  # By the column that holds each one's date. The first wins a tie.
@@ -33,7 +37,7 @@ def with_defaults(records: Records, rules: FollowUpRules) -> FollowUpRules:
             'These records have no observation periods. Set until = "data_end" or "last_visit".'
         )
     end = rules.end
-    if end is None and (until == "data_end" or rules.grace is not None):
+    if end is None and _runs_to_cut(records, until, rules):
         end = records.data_end()
     if end is None and until == "data_end":
         raise InputError(
@@ -41,6 +45,25 @@ def with_defaults(records: Records, rules: FollowUpRules) -> FollowUpRules:
             'if dates are shifted, set until = "last_visit" with a grace such as "1y".'
         )
     return rules.model_copy(update={"until": until, "end": end})
+
+
+def cautions(records: Records, rules: FollowUpRules, outcome: OutcomeRules) -> tuple[str, ...]:
+    """The ways in which follow-up, under the rules as the user gave them, may mislead."""
+    until = rules.until or records.default_until
+    found = []
+    if records.period_caution and until == "observation_end" and (rules.max or inf) > DAYS_PER_YEAR:
+        found.append(records.period_caution)
+    if rules.end and _runs_to_cut(records, until, rules):
+        dated = records.events.select("date")
+        if outcome.event is None:  # A register may trace deaths after the other records end.
+            dated = dated.union(records.patients.select(date="death_date").drop_null())
+        if last := Calendar.of(dated).silent_before(rules.end):
+            found.append(
+                f"Follow-up runs to end = {rules.end}, but there is no record between {last} and "
+                "then. Unless events in that time would have been recorded, risks are too low: "
+                "set end under [follow_up] to the date on which the records stop."
+            )
+    return tuple(found)
 
 
 def with_censoring(records: Records, rules: FollowUpRules, table: ibis.Table) -> ibis.Table:
@@ -108,6 +131,13 @@ def potential_end(table: pl.DataFrame, rules: FollowUpRules) -> pl.Expr:
         known &= pl.col("period") > death
     had_they_lived = pl.when(known).then(pl.min_horizontal(pl.lit(None, pl.Date), *fixed))
     return pl.when(death == end).then(had_they_lived).otherwise(end)
+
+
+def _runs_to_cut(records: Records, until: Until | None, rules: FollowUpRules) -> bool:
+    """Whether only the data cut keeps someone from being followed beyond the records."""
+    if until == "last_visit":
+        return rules.grace is not None
+    return until == "data_end" or records.open_periods
 
 
 def _last_visits(records: Records, patients: ibis.Table) -> ibis.Table:

@@ -84,11 +84,14 @@ class Cohort(Population):
         The rules as applied, with `until` and the data cut filled in.
     observed
         Like `anchors`, with `observation_end` too.
+    cautions
+        The warnings about follow-up that were given when the cohort was built.
     """
 
     causes: Mapping[int, str]
     follow_up: FollowUpRules
     observed: ibis.Table
+    cautions: tuple[str, ...] = ()
 
     @property
     def outcome(self) -> Outcome:

@@ -1,16 +1,15 @@
 """The steps that the readers share, from a format's own tables to `Records`."""
 
 from collections.abc import Callable, Mapping
-from datetime import date
 from functools import cache
 from typing import Any
 
 import ibis
 
 from riskset.core.errors import InputError, plural
+from riskset.records.data_cut import Calendar
 from riskset.records.quality import count_oddities, counts_of
 from riskset.records.records import Records
-from riskset.records.running import querying
 from riskset.records.store import Store, null
 
 SYSTEMS = {
@@ -81,11 +80,13 @@ def assemble(
     descriptions: ibis.Table,
     *,
     oddities: Callable[[], Mapping[str, int]] = dict,
+    cut_from: ibis.Table | None = None,
     **rest: Any,
 ) -> Records:
     """Check the patients, set aside what cannot be placed in time, and count what is odd.
 
-    `patients` may hold its dates as timestamps, and `visits` has `patient_id` and `date`.
+    `patients` may hold its dates as timestamps, and `visits` has `patient_id` and `date`. The
+    data cut is the last `date` in `cut_from`, or by default in `visits`.
     """
     patients = patients.cast({"birth_date": "date", "death_date": "date"})
     patients = store.settle(patients, keep=True)
@@ -99,12 +100,13 @@ def assemble(
         counts = {**count_oddities(patients, events), **store.counts, **oddities()}
         return {phrase: count for phrase, count in counts.items() if count}
 
-    rest.setdefault("data_end", cache(lambda: latest(visits.date)))
+    dated = visits if cut_from is None else cut_from.filter(cut_from.date.notnull())
     return Records(
         patients=patients,
         events=store.settle(events.filter(events.date.notnull(), events.code.notnull())),
         visits=visits,
         descriptions=descriptions,
+        data_end=cache(lambda: Calendar.of(dated).cut()),
         quality=quality,
         **rest,
     )
@@ -127,16 +129,3 @@ def _check_patients(patients: ibis.Table, place: str) -> None:
             f"The patients in {place} repeat an earlier id in {plural(repeats, 'row')}. "
             "Keep one row for each patient."
         )
-
-
-@querying()
-def latest(dates: ibis.Column) -> date | None:
-    """The data cut that these dates imply."""
-    cut: date | None = dates.max().to_pyarrow().as_py()
-    if cut is not None and cut > date.today():
-        raise InputError(
-            f"The latest record is dated {cut}, in the future, so it cannot be the data cut. "
-            "Correct it, or give the cut as end in [follow_up]. If dates are shifted, set "
-            "shifted_dates = true in [records]."
-        )
-    return cut

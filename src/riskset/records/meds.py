@@ -3,8 +3,8 @@
 import ibis
 from ibis import _
 
+from riskset.records.column_names import identifies
 from riskset.records.common import as_events, as_sex, assemble, described
-from riskset.records.privacy import identifies
 from riskset.records.quality import count_rows
 from riskset.records.records import Records
 from riskset.records.settings import RecordsSettings

@@ -72,7 +72,7 @@ def read(store: Store, settings: RecordsSettings) -> Records:
         default_until="observation_end",
         shifted=True,
         period_caution="Patients were followed to a year after their last discharge. Beyond the "
-        "first year, only those who were admitted again remain, so later risks are too high: "
+        "first year, only those who were admitted again remain, so later risks are biased: "
         'set max = "1y" under [follow_up]. Outcomes other than death are seen only in hospital.',
     )
 

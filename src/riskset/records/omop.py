@@ -1,13 +1,11 @@
 """The OMOP Common Data Model, versions 5.3 and 5.4."""
 
 from datetime import date
-from functools import cache
 
 import ibis
 from ibis import _
 
-from riskset.core.errors import InputError
-from riskset.records.common import SYSTEMS, as_events, assemble, latest, short_system
+from riskset.records.common import SYSTEMS, as_events, assemble, short_system
 from riskset.records.quality import LIMITS, count_other_units, count_rows, counts_of
 from riskset.records.records import Records
 from riskset.records.settings import RecordsSettings
@@ -48,7 +46,10 @@ def read(store: Store, settings: RecordsSettings) -> Records:
         "patient_id", "birth_date", "death_date", "sex", "race", "ethnicity"
     )
     stated = _periods(store)
-    periods = stated if settings.shifted_dates else _closed(stated, events)
+    # Some conversions end a current period in 2099, or never. The data cut ends those.
+    any_open = not settings.shifted_dates and count_rows(stated.filter(_still_open(stated))) > 0
+    end = _still_open(stated).ifelse(date.today(), stated.end) if any_open else stated.end
+    periods = stated.mutate(end=end)
     concepts = _concepts(store, events)
     absent = [name for name in (*_TABLES, "death", "concept") if not store.find(name)]
 
@@ -72,7 +73,8 @@ def read(store: Store, settings: RecordsSettings) -> Records:
         periods=periods.filter(periods.end >= periods.start),
         ancestors=_ancestors(store),
         aliases=_aliases(concepts),
-        data_end=cache(lambda: latest(periods.end)),
+        cut_from=events if any_open else periods.select(date=periods.end),
+        open_periods=any_open,
         default_until="observation_end",
     )
 
@@ -136,6 +138,7 @@ def _records(store: Store, name: str) -> ibis.Table:
     )
     unmapped = table.concept.fill_null(0) == 0
     return table.mutate(
+        date=table.date.coalesce(table.time),
         time=table.time.coalesce(table.date),
         source=ibis.literal(source),
         system=ibis.literal("OMOP"),
@@ -158,19 +161,6 @@ def _periods(store: Store) -> ibis.Table:
 
 def _still_open(periods: ibis.Table) -> ibis.Column:
     return periods.end.isnull() | (periods.end > date.today())
-
-
-def _closed(periods: ibis.Table, events: ibis.Table) -> ibis.Table:
-    """Some conversions end a current period in 2099. Nobody was observed past the last record."""
-    if not count_rows(periods.filter(_still_open(periods))):
-        return periods
-    cut = events.date.max().to_pyarrow().as_py()
-    if cut is None or cut > date.today():
-        raise InputError(
-            "Observation periods and records both run into the future. If dates are shifted, set "
-            "shifted_dates = true in [records]; otherwise correct them."
-        )
-    return periods.mutate(end=_still_open(periods).ifelse(cut, periods.end))
 
 
 def _concepts(store: Store, events: ibis.Table) -> ibis.Table:

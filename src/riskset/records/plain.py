@@ -7,14 +7,13 @@ import ibis
 
 from riskset.core.errors import InputError, listing, plural
 from riskset.core.table_files import folded
+from riskset.records.column_names import identifies, is_about_death
 from riskset.records.common import as_events, as_sex, assemble, described
-from riskset.records.privacy import identifies
 from riskset.records.quality import counts_of
 from riskset.records.records import Records
 from riskset.records.settings import RecordsSettings
 from riskset.records.store import Column, Kind, Store, column
 
-_ABOUT_DEATH = "death|deceased|(?<![a-z])(died|dead|alive)|vital.?status"
 _UNNAMED = r"column_\d+|Unnamed: \d+"  # Row numbers, as R and pandas save them.
 
 
@@ -81,7 +80,7 @@ def _static(others: list[str], chosen: Iterable[str] | None, taken: Iterable[str
 
 def _check_deaths(static: list[str], place: str) -> None:
     """Refuse to take a column about death, which lies in the future, for a characteristic."""
-    if found := [name for name in static if re.search(_ABOUT_DEATH, name.lower())]:
+    if found := [name for name in static if is_about_death(name)]:
         raise InputError(
             f"The patients in {place} have a column {listing(found)}, which would give the future "
             "away as a feature. If it is the date of death, name it as death_date in "

@@ -28,12 +28,15 @@ class Records:
     descriptions
         `system`, `code` and `description`, at most one row a code.
     data_end
-        Finds the data cut; gives None where the format has none, as with shifted dates.
+        Finds the data cut, refusing one that hangs on misdated records. Gives None where the
+        format has none, as with shifted dates.
     quality
         Counts what was odd in the records, by a phrase that describes it.
     periods
         `patient_id`, `start` and `end` of observation, where the format records them. A patient
         may have several.
+    open_periods
+        Whether some periods were still running, and so need the data cut to end them.
     ancestors
         `ancestor` and `code`, where the format has a hierarchy of codes.
     default_until
@@ -41,7 +44,7 @@ class Records:
     shifted
         Whether dates may be shifted per patient, so that calendar time means nothing.
     period_caution
-        What a reader should know if follow-up runs to the end of these `periods`.
+        What a reader should know if follow-up runs for over a year, to the end of `periods`.
     aliases
         The other codes that a record answers to: in OMOP its source code and its concept's code
         in the vocabulary, in FHIR its further codings. The record stays one row of `events`, so
@@ -59,6 +62,7 @@ class Records:
     data_end: Callable[[], date | None]
     quality: Callable[[], Mapping[str, int]]
     periods: ibis.Table | None = None
+    open_periods: bool = False
     ancestors: ibis.Table | None = None
     default_until: Literal["data_end", "observation_end"] | None = "data_end"
     shifted: bool = False
