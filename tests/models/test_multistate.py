@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import expm
 
 import riskset as rs
+from riskset.models import state_flow
 from riskset.models.baseline import Baseline
 from riskset.models.state_flow import flow
 from tests.curves.paths import paths
@@ -60,6 +61,28 @@ def test_flow_is_the_product_of_matrix_exponentials():
         A[:, *pairs.T] = np.exp(eta + log_jumps[:, k])
         p = np.einsum("ia,iab->ib", p, expm(A - A.sum(axis=2, keepdims=True) * np.eye(3)))
     assert_allclose(found.T, [initial, p], atol=1e-10)
+
+
+@pytest.mark.parametrize("share_jumping", [0.3, 1])
+@pytest.mark.parametrize("pairs", [[[0, 1]], [[0, 1], [1, 0], [0, 2], [1, 2]]])
+def test_runs_of_small_jumps_keep_within_the_tolerance(pairs, share_jumping, monkeypatch):
+    rng, shape = np.random.default_rng(0), (len(pairs), 4000)
+    log_jumps = np.where(rng.random(shape) < share_jumping, rng.normal(-10, 1, shape), -np.inf)
+    log_jumps[0, 1000:2000] += 2  # So that the order of the hazards matters.
+    log_jumps[:, [5, 3000]] = [0, 50]
+    eta, initial = rng.normal(0, 2, (40, len(pairs))), rng.dirichlet(np.ones(3), 40)
+    eta[:2] = [[-1e6], [1e6]]
+    baseline, times = Baseline(np.arange(4000.0), log_jumps), np.array([2, 1500.5, 2999, 3999])
+
+    def of(rows):
+        return flow(baseline, np.array(pairs), eta[rows], initial[rows], 1, times)
+
+    found = of(slice(None))
+    assert_array_equal(of([7, 1]), found[:, [7, 1]])
+    assert_allclose(found.sum(axis=0), 1, atol=1e-12)
+    monkeypatch.setattr(state_flow, "_FEW_TIMES", np.inf)
+    error = np.abs(found - of(slice(None))).max()
+    assert 1e-12 < error < state_flow.TOLERANCE  # The lower limit shows that runs were taken.
 
 
 def test_probabilities_sum_to_one_and_do_not_depend_on_the_batch():

@@ -7,7 +7,7 @@ import polars as pl
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from riskset.core.arrays import Floats, Ints, Vector, as_times
+from riskset.core.arrays import Floats, Ints, Vector, as_times, level_names
 from riskset.core.display import Printable
 from riskset.core.errors import InputError, RisksetWarning, check_choice, listing, plural, warn
 from riskset.core.frames import Frame, as_frame
@@ -107,8 +107,6 @@ class MultiStateCox(BaseEstimator):
         """The chance of being in each state: `states_` x patients x times, summing to 1.
 
         `state` is where the patients are at the time `start`: one name, or a name for each.
-        Each patient costs a step per distinct event time, so for a large cohort fit on times in
-        whole days.
         """
         check_is_fitted(self)
         asked, start = as_times(times), as_times([start], "start")[0]
@@ -119,7 +117,7 @@ class MultiStateCox(BaseEstimator):
             )
         terms = self._terms(self.schema_.read(X, self.unknown))
         eta = np.column_stack([fit.predict(terms) for fit in self.predictors_])
-        names = [state] * len(eta) if isinstance(state, str) else state
+        names = [state] * len(eta) if np.ndim(state) == 0 else state
         initial = np.eye(len(self.states_))[state_positions(names, self.states_, "state")]
         if len(initial) != len(eta):
             raise InputError(f"state has {len(initial):,} values, but X has {len(eta):,} rows.")
@@ -193,13 +191,13 @@ def _owners(X: pl.DataFrame, patients: pl.Series) -> Ints:
                 f"If X has a row per patient, give it the column {_ID!r}."
             )
         return np.arange(len(X))
-    ids = X[_ID].cast(pl.String)
+    ids = level_names(X[_ID])
     if len(repeated := ids.filter(ids.is_duplicated()).unique(maintain_order=True)):
         raise InputError(
             f"X has several rows for the patients {listing(repeated)}. Keep one each, or drop "
             f"{_ID!r} and give a row per row of transitions."
         )
-    wanted = patients.cast(pl.String).to_frame()
+    wanted = level_names(patients).to_frame()
     found = wanted.join(ids.to_frame().with_row_index(), _ID, "left", maintain_order="left")
     if len(absent := found.filter(pl.col("index").is_null())[_ID].unique(maintain_order=True)):
         raise InputError(f"X has no row for the patients {listing(absent)}. Add them.")
