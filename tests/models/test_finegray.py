@@ -3,17 +3,44 @@ import pytest
 from numpy.testing import assert_allclose
 
 import riskset as rs
+from riskset.core.risksets import RiskSets
+from riskset.models.cox import finegray
 from riskset.models.cox.finegray import Censoring, SubdistributionSets
 from tests.curves.classic import awkward
 from tests.models.cox_tables import FIXED, FRAME, cohort
 
 
 def test_matches_crr_on_heavily_tied_times():
-    # fit <- with(d, crr(time, event, cbind(risk, g), gtol = 1e-12)); predict(fit, first 2 rows)
+    # fit <- with(d, crr(time, event, cbind(risk, g), gtol = 1e-12))
     model = rs.FineGray(cause=1).fit(FRAME["risk", "g"], rs.outcome(FIXED.time, FIXED.event))
     assert_allclose(model.coef_, [0.984986955, 0.106095508], 1e-6)
     assert_allclose(model.summary()["se"], [0.910151746, 0.171157451], 1e-6)
+
+
+def test_risks_are_breslows_as_in_crr_until_ties_matter(monkeypatch):
+    X, y = cohort()
+    fine = rs.outcome(y["time"] + np.arange(300) % 20 / 20, y["event"])
+    for outcome, ties in (fine, "breslow"), (y, "efron"):
+        model = rs.FineGray().fit(X, outcome)
+        by_cox = RiskSets(outcome, ties=ties).evaluate(model.predict(X)).log_hazard
+        assert_allclose(model.hazards_[0].log_jumps, by_cox)
+    monkeypatch.setattr(finegray, "_HARMLESS_GAP", 1)
+    monkeypatch.setattr(finegray, "_HARMLESS_SHARE", 1)
+    # predict(fit, first 2 rows), from the fit above
+    model = rs.FineGray(cause=1).fit(FRAME["risk", "g"], rs.outcome(FIXED.time, FIXED.event))
     assert_allclose(model.predict_risk(FRAME[:2], 15)[:, 0], [0.178809349, 0.203311994], 1e-6)
+
+
+@pytest.mark.parametrize("model", [rs.FineGray(), rs.Cox(cause=1)], ids=repr)
+@pytest.mark.parametrize("causes", [1, 2])
+def test_risk_is_right_when_follow_up_is_counted_in_a_few_long_periods(model, causes):
+    X, y = cohort(3000, causes=causes)
+    y, times = rs.outcome(np.ceil(y["time"] / 50), y["event"]), [1, 2, 3]
+    observed = rs.cumulative_incidence(y, cause=1).at(times)["estimate"]
+    # Breslow's baseline is 0.06 or more too low here.
+    assert_allclose(model.fit(X, y).predict_risk(X, times).mean(axis=0), observed, atol=0.015)
+    nothing = np.empty((3000, 0))
+    assert_allclose(model.fit(nothing, y).predict_risk(nothing[:1], times)[0], observed, atol=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -46,7 +73,7 @@ def test_with_one_cause_it_is_cox_with_robust_errors():
     X, y = cohort()
     ours, cox = rs.FineGray().fit(X, y), rs.Cox("breslow", robust=True).fit(X, y)
     assert_allclose(ours.covariance_, cox.covariance_)
-    assert_allclose(ours.predict_survival(X, [20, 90]), cox.predict_survival(X, [20, 90]))
+    assert_allclose(ours.predict(X), cox.predict(X))
 
 
 def test_weights_and_groups_equal_repeated_rows():

@@ -9,6 +9,7 @@ wipe out. Where rounding would matter, the sum is taken again on a tree, by addi
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,6 +32,8 @@ class PartialLikelihood:
 
     Attributes
     ----------
+    sets
+        The risk sets that it was evaluated on.
     loglik
         The log partial likelihood.
     risk
@@ -47,6 +50,7 @@ class PartialLikelihood:
         Event times x 3: the weighted sums of 1 / D², f / D² and f² / D².
     """
 
+    sets: "RiskSets"
     loglik: float
     risk: Floats
     expected: Floats
@@ -58,7 +62,25 @@ class PartialLikelihood:
     @property
     def log_hazard(self) -> Floats:
         """The log of the baseline hazard's jump at each event time, where eta is 0."""
-        return np.log(self.inverse[:, 0]) - self.shift
+        return np.log(self.sets.jumps(self)) - self.shift
+
+
+class Layout(NamedTuple):
+    """A `RiskSets` in the form that a kernel can take, for `loglik_and_gradient`."""
+
+    weights: Floats
+    is_event: Bools
+    counted: Bools
+    strata: Ints
+    bounds: Ints
+    first: Ints
+    stop: Ints
+    slots: Ints
+    prompt_slots: Ints
+    late: Ints
+    event_counts: Ints
+    event_weights: Floats
+    efron: bool
 
 
 class RiskSets:
@@ -118,6 +140,9 @@ class RiskSets:
         self._only_leave = not len(self._late)  # No one joins a risk set after its start.
         self._prompt_slots = np.where(is_late, np.uint32(2 * len(keys)), self._slots)
 
+        others = np.flatnonzero(self._counted & ~self.is_event & (y["event"] > 0))
+        self._rivals = others[self.times[self.stop[others] - 1] == y["time"][others]]
+
     def evaluate(self, eta: Floats) -> PartialLikelihood:
         """The partial likelihood at the linear predictor `eta`."""
         shift, risk = _centre(eta, self._counted, self.strata, len(self.bounds) - 1)
@@ -130,6 +155,7 @@ class RiskSets:
         )
         expected = risk * self.accumulate(inverse[:, 0], inverse[:, 1])
         return PartialLikelihood(
+            sets=self,
             loglik=loglik - log_totals,
             risk=risk,
             expected=expected,
@@ -138,6 +164,25 @@ class RiskSets:
             inverse=inverse,
             inverse_square=inverse_square,
         )
+
+    def layout(self) -> Layout:
+        rows = self.weights, self.is_event, self._counted, self.strata
+        runs = self.bounds, self.first, self.stop, self._slots, self._prompt_slots, self._late
+        return Layout(*rows, *runs, self.event_counts, self.event_weights, self.efron)
+
+    def jumps(self, fit: PartialLikelihood) -> Floats:
+        """The baseline hazard's jump at each event time, on the scale of `fit.risk`.
+
+        Under Efron's rule, rivals (those who fail of another cause at that time) leave in turn
+        with the events. Keeping them to the end would understate every risk when times are coarse.
+        """
+        if not self.efron or not len(self._rivals):
+            return fit.inverse[:, 0]
+        at_risk, tied = self.totals(fit.risk)
+        at = self.stop[self._rivals] - 1
+        tied += np.bincount(at, fit.risk[self._rivals], len(tied))
+        turns = self.event_counts + np.bincount(at, minlength=len(tied))
+        return self._efron_jumps(at_risk, tied, turns)
 
     def curvature(self, fit: PartialLikelihood) -> Floats:
         """Per row, minus the second derivative of the log likelihood by its own eta."""
@@ -169,6 +214,9 @@ class RiskSets:
             late = self._late, self.first, self.stop, self.is_event
             _discount_waiting(sums, running, steps, own_discount, *late)
         return sums
+
+    def _efron_jumps(self, at_risk: Floats, tied: Floats, turns: Ints) -> Floats:
+        return _tie_sums(at_risk, tied, turns, self.event_weights, True)[1][:, 0]
 
 
 @kernel
@@ -328,3 +376,31 @@ def _discount_waiting(
             while low < high:
                 sums[i] += tree[low] * (low & 1) + tree[high - 1] * (high & 1)
                 low, high = (low + 1) >> 1, high >> 1
+
+
+@kernel
+def loglik_and_gradient(sets: Layout, eta: Floats) -> tuple[float, Floats]:
+    """Those two parts of `RiskSets.evaluate`, for a search that runs inside a kernel."""
+    risk = _centre(eta, sets.counted, sets.strata, len(sets.bounds) - 1)[1]
+    loglik = 0.0
+    for i in range(len(risk)):
+        loglik += sets.weights[i] * sets.is_event[i] * risk[i]
+        risk[i] = sets.weights[i] * np.exp(risk[i])
+    at_risk, tied = _totals(risk, sets.prompt_slots, sets.bounds)
+    late = sets.late, sets.first, sets.stop
+    if len(sets.late):
+        joined, sound = _late_totals(risk, *late, sets.is_event, sets.bounds, at_risk, tied)
+        joined = joined if sound else _tree_totals(risk, *late, len(tied))
+        for k in range(len(tied)):
+            at_risk[k] += joined[k]
+    ties = sets.event_counts, sets.event_weights, sets.efron
+    log_totals, inverse, _ = _tie_sums(at_risk, tied, *ties)
+    steps, own_discount = np.empty(len(tied)), np.empty(len(tied))
+    for k in range(len(tied)):
+        steps[k], own_discount[k] = inverse[k, 0], inverse[k, 1]
+    sums, running = _accumulate(steps, own_discount, sets.slots, sets.bounds)
+    if len(sets.late):
+        _discount_waiting(sums, running, steps, own_discount, *late, sets.is_event)
+    for i in range(len(sums)):
+        sums[i] = sets.weights[i] * sets.is_event[i] - risk[i] * sums[i]
+    return loglik - log_totals, sums

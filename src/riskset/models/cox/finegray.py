@@ -14,6 +14,9 @@ from riskset.models.cox.regression import HazardRegression
 from riskset.models.cox.summary import check_clusters, sandwich
 from riskset.prepare.table import Predictors
 
+# How far ties may move a typical patient's risk: outright, and as a share of its final value.
+_HARMLESS_GAP, _HARMLESS_SHARE = 0.0025, 0.01
+
 
 class FineGray(HazardRegression):
     """Proportional subdistribution hazards, with sandwich errors.
@@ -53,7 +56,7 @@ class FineGray(HazardRegression):
         groups: Vector | None = None,
     ) -> "FineGray":
         """Estimate the coefficients from a row per patient. Errors are clustered on `groups`."""
-        table, y, weights = self._learn_design(X, y, sample_weight)
+        table, y, weights = self._learn_design(X, y, sample_weight, None)
         clusters = None if groups is None else as_groups(groups, "groups", len(y))[0]
         check_clusters(clusters)
         matrix = self._matrix(table, weights)
@@ -96,6 +99,8 @@ class Censoring:
     remaining, hazard, before
         Per time: the weight still followed, the share of it censored then, and the curve's
         value just before.
+    before_among_survivors
+        The same curve if those who fail at a time could not also have been censored then.
     """
 
     def __init__(self, y: Outcome, weights: Floats) -> None:
@@ -103,8 +108,11 @@ class Censoring:
         self.weights, self.is_censored = weights, y["event"] == 0
         remaining = np.bincount(self.position, weights)[::-1].cumsum()[::-1]
         self.remaining = np.where(remaining > 0, remaining, np.inf)
-        self.hazard = np.bincount(self.position, weights * self.is_censored) / self.remaining
+        censored = np.bincount(self.position, weights * self.is_censored)
+        self.hazard = censored / self.remaining
         self.before = np.cumprod(np.append(1, 1 - self.hazard[:-1]))
+        staying = 1 - censored[:-1] / (censored[:-1] + self.remaining[1:])
+        self.before_among_survivors = np.cumprod(np.append(1, staying))
 
     def influence(self, slopes: Floats) -> Floats:
         """Each row's effect on a statistic whose slope by the hazard at each time is given."""
@@ -128,14 +136,26 @@ class SubdistributionSets(RiskSets):
         self._kept = np.flatnonzero(~censoring.is_censored & ~self.is_event & (self.weights > 0))
         self._counted[self._kept], self._only_leave = True, False
         self._kept_from = self.stop[self._kept]
-        self._row_factor = 1 / censoring.before[censoring.position[self._kept]]
-        self._time_factor = censoring.before[np.searchsorted(censoring.times, self.times)]
+        self._row_factor, self._time_factor = self._factors(censoring.before)
 
     def totals(self, values: Floats) -> tuple[Floats, Floats]:
         at_risk, tied = super().totals(values)
-        joining = np.bincount(self._kept_from, values[self._kept] * self._row_factor, len(tied))
-        at_risk += self._time_factor * joining[: len(tied)].cumsum()
-        return at_risk, tied
+        return at_risk + self._kept_totals(values, self._row_factor, self._time_factor), tied
+
+    def jumps(self, fit: PartialLikelihood) -> Floats:
+        """Breslow's jumps, as in `crr`, unless times are so coarse that they understate risk.
+
+        Then tied events leave in turn, and before those censored at that time, so that without
+        predictors the curve follows Aalen and Johansen's.
+        """
+        at_risk, tied = super().totals(fit.risk)
+        factors = self._factors(self._censoring.before_among_survivors)
+        at_risk += self._kept_totals(fit.risk, *factors)
+        in_turn, breslow = self._efron_jumps(at_risk, tied, self.event_counts), fit.inverse[:, 0]
+        typical = fit.risk.sum() / self.weights.sum()
+        right, rough = (-np.expm1(-typical * jumps.cumsum()) for jumps in (in_turn, breslow))
+        harmless = np.abs(right - rough).max() <= min(_HARMLESS_GAP, _HARMLESS_SHARE * right[-1])
+        return breslow if harmless else in_turn
 
     def accumulate(self, steps: Floats, own_discount: Floats) -> Floats:
         sums = super().accumulate(steps, own_discount)
@@ -164,6 +184,15 @@ class SubdistributionSets(RiskSets):
             slopes = kept_before(kept_risk * column[self._kept]) * hazard_ahead
             slopes -= risk_behind * self._onward(mean_steps)[next_event]
             yield scores + censoring.influence(slopes)
+
+    def _factors(self, uncensored: Floats) -> tuple[Floats, Floats]:
+        """The kept rows' weights, as one factor per row and one per event time."""
+        exits, position = self._censoring.times, self._censoring.position
+        return 1 / uncensored[position[self._kept]], uncensored[np.searchsorted(exits, self.times)]
+
+    def _kept_totals(self, values: Floats, by_row: Floats, by_time: Floats) -> Floats:
+        joining = np.bincount(self._kept_from, values[self._kept] * by_row, len(by_time))
+        return by_time * joining[: len(by_time)].cumsum()
 
     def _onward(self, steps: Floats) -> Floats:
         """From each event time on, and from past the last, the sum of `steps` times G."""
