@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from riskset.models import baseline as series
 from riskset.models.baseline import Baseline
 
 
@@ -27,6 +28,15 @@ def test_incidence_matches_the_sum_over_every_time(n_times, n_causes):
     baseline, eta, times = make(n_times, n_causes)
     expected = slow_incidence(baseline, eta, times)
     assert_allclose(baseline.incidence(eta, times), expected, rtol=1e-9, atol=1e-13)
+
+
+@pytest.mark.parametrize("n_causes", [4, 6, 12, 20])
+def test_many_causes_take_a_shorter_series_that_is_still_close(n_causes, monkeypatch):
+    baseline, eta, times = make(20_000, n_causes)
+    eta, lengths, moments = eta[:4].clip(max=-1) - np.log(n_causes), [], series._moments
+    monkeypatch.setattr(series, "_moments", lambda *a: lengths.append(len(a[3])) or moments(*a))
+    assert_allclose(baseline.incidence(eta, times), slow_incidence(baseline, eta, times), 1e-6)
+    assert min(lengths) > 1  # No patient took a step per time.
 
 
 def test_a_patient_gets_the_same_bits_alone_as_in_a_batch():

@@ -9,18 +9,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations_with_replacement
-from math import comb
+from math import comb, factorial
 
 import numpy as np
 
 from riskset.core.arrays import Floats, Ints
-from riskset.core.jit import kernel
+from riskset.core.jit import kernel, vector_kernel
 
-# A series of this degree, over a stretch of at most this hazard, errs by under 2e-12 of its sum.
-_DEGREE = 7
-_MAX_HAZARD = 0.25
-_POINTS = _DEGREE // 2 + 1
-_MAX_SERIES_CAUSES = 5  # With more, the series has too many terms to pay.
+_MAX_DEGREE = 7
+_MAX_TERMS = 130  # With many causes the degree falls to stay within this, and stretches shorten.
+_MAX_HAZARD = 0.25  # Over a stretch. At the full degree the series then errs by under 2e-12.
+_MAX_ERROR = 1e-7  # In how a stretch's fall in survival is shared among the causes.
+_POINTS = _MAX_DEGREE // 2 + 1
 _NEGLIGIBLE = 1e-18
 
 
@@ -70,23 +70,30 @@ class Baseline:
 def _competing(rates: Floats, jumps: Floats, reached: Ints) -> Floats:
     """Incidence from each patient's total hazard per cause, and each time's share of that."""
     n_times, n_causes = jumps.shape
+    degree, reach = _series_size(n_causes)
     # How finely time is cut depends on the patient alone, so no one else changes their risk.
-    needed = np.maximum(rates.max(axis=1) * n_causes / _MAX_HAZARD, 8)
+    needed = np.maximum(rates.max(axis=1) * n_causes / reach, 8)
     pieces = 8 ** np.ceil(np.log2(needed) / 3)
-    too_dear = pieces * comb(n_causes + _DEGREE, _DEGREE) > 2 * n_times
-    pieces[too_dear | (n_causes > _MAX_SERIES_CAUSES)] = 0
+    pieces[pieces * comb(n_causes + degree, degree) > 2 * n_times] = 0  # Jumps are cheaper.
     progress = np.append(0, jumps.mean(axis=1).cumsum())
     incidence = np.empty((n_causes, len(rates), len(reached)))
     for count in np.unique(pieces):
         # The jump that crosses a cut stands alone, since it may be large.
         crossings = np.flatnonzero(np.diff(np.floor(progress * count)))
         cuts = np.unique(np.concatenate([[0], crossings, crossings + 1, reached]))
-        series = _monomials(n_causes, _DEGREE if count else 0)
+        series = _monomials(n_causes, degree if count else 0)
         widths = np.add.reduceat(jumps, cuts[:-1])
         moments = _moments(jumps, cuts, widths, *series, *_quadrature())
         rows = np.flatnonzero(pieces == count)
-        _follow(incidence, rows, rates, jumps, reached, cuts, widths, moments, *series[:2])
+        _follow(incidence, rows, rates, jumps, reached, cuts, widths, moments, reach, *series[:2])
     return incidence
+
+
+def _series_size(n_causes: int) -> tuple[int, float]:
+    """The degree of the series, and the largest hazard over a stretch that it may stand for."""
+    degree = max(d for d in range(_MAX_DEGREE + 1) if comb(n_causes + d, d) <= _MAX_TERMS)
+    reach = 2 * (_MAX_ERROR * factorial(degree + 1)) ** (1 / (degree + 1))
+    return degree, min(reach, _MAX_HAZARD)
 
 
 @cache
@@ -151,7 +158,7 @@ def _moments(
     return moments
 
 
-@kernel
+@vector_kernel
 def _follow(
     incidence: Floats,
     rows: Ints,
@@ -161,6 +168,7 @@ def _follow(
     cuts: Ints,
     widths: Floats,
     moments: Floats,
+    reach: float,
     parent: Ints,
     variable: Ints,
 ) -> None:
@@ -177,7 +185,7 @@ def _follow(
                 hazard = 0.0
                 for c in range(n_causes):
                     hazard += rates[i, c] * widths[b, c]
-                if len(parent) > 1 and hazard <= _MAX_HAZARD and cuts[b + 1] - cuts[b] > 1:
+                if len(parent) > 1 and hazard <= reach and cuts[b + 1] - cuts[b] > 1:
                     for c in range(n_causes):
                         total = 0.0
                         for j in range(len(parent)):
