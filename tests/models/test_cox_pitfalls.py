@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import riskset as rs
 from riskset import InputError, RisksetWarning
@@ -99,9 +100,16 @@ def test_no_events():
 
 
 @pytest.mark.parametrize(("value", "word"), [(None, "missing"), (np.inf, "infinite")])
-def test_a_bad_covariate_is_named(value, word):
-    with pytest.raises(InputError, match=f"'age' is {word} in 1 row"):
-        rs.Cox().fit(X.with_columns(X["age"].clone().scatter(4, value)), Y)
+@pytest.mark.parametrize("model", [rs.Cox(), rs.FineGray(), rs.Cox(formula="log(age)")], ids=repr)
+def test_a_bad_covariate_is_named(model, value, word):
+    with pytest.raises(InputError, match=rf"'age' is {word} in 1 row \(position 4\)"):
+        model.fit(X.with_columns(X["age"].clone().scatter(4, value)), Y)
+
+
+def test_a_bad_value_in_a_sparse_matrix_is_placed_by_its_row():
+    matrix = sparse.csr_array(([1, np.inf], ([2, 7], [0, 0])), (300, 1))
+    with pytest.raises(InputError, match=r"'x0' is infinite in 1 row \(position 7\)"):
+        rs.Cox().fit(matrix, Y)
 
 
 def test_missing_indicator_equals_filling_by_hand():

@@ -3,12 +3,15 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import sparse
 
 import riskset as rs
+from riskset.core.frames import as_frame
 from riskset.prepare.design import Design
-from riskset.prepare.table import MAX_LEVELS, Table
+from riskset.prepare.table import MAX_COLUMNS, MAX_LEVELS, OTHER, Table
+from tests.models.cox_tables import cohort
 
 RAW = {"bmi": [20.0, None, 30.0, 25.0], "smoker": ["no", "yes", None, "no"], "flag": [0, 1, 0, 0]}
 
@@ -82,3 +85,65 @@ def test_pandas_intervals_and_sparse_columns_are_read():
     table = Table.learn(frame)
     assert Design.learn(table).names == ["band[(5, 10]]", "flag"]
     assert table.column(1).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("names", [["", "^a$", "*", "a"], ["*", "column_1", "", "^.*$"]])
+def test_odd_column_names_are_only_text(library, names):
+    X, y = cohort(60)
+    columns = [np.where(X["age"] > 70, np.nan, X["age"]), X["male"].to_numpy()]
+    columns += [np.array(["u", "v", "w"] * 20), np.arange(60.0) % 2]
+    odd, plain = (
+        library.DataFrame(dict(zip(own, columns, strict=True))) for own in (names, "pqrs")
+    )
+    assert as_frame(odd).columns == names
+    model = rs.Cox(strata=names[3], missing="indicator").fit(odd, y)
+    expected = rs.Cox(strata="s", missing="indicator").fit(plain, y).predict_risk(plain, 30)
+    np.testing.assert_array_equal(model.predict_risk(odd, 30), expected)
+    assert model.residuals("score").columns == list(model.terms_)
+
+
+def test_names_are_read_as_text_and_must_differ():
+    assert Table.learn(pd.DataFrame([[1.5, 2.5]])).schema.names == ["0", "1"]
+    twice = pa.table([[1], [2]], names=["1", "1"])
+    for X in pd.DataFrame([[1, 2]], columns=[1, "1"]), {1: [1], "1": [2]}, twice:
+        with pytest.raises(rs.InputError, match="several columns named '1'"):
+            Table.learn(X)
+
+
+@pytest.mark.parametrize("n", [5, 20, 300, 3000])
+@pytest.mark.parametrize("repeats", ["none", "one", "all"])
+def test_nearly_unique_text_is_refused_at_any_size(n, repeats):
+    ids = [f"id{k}" for k in range(n)]
+    with pytest.raises(rs.InputError, match=r"'x'.*identifier") as refusal:
+        Table.learn({"x": ids + {"none": [], "one": ids[:1], "all": ids}[repeats]})
+    assert "id0" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("model", [rs.Cox(), rs.CoxNet(penalty=0.1)], ids=repr)
+def test_an_id_is_refused_although_each_patient_has_many_rows(model):
+    patient, start = np.divmod(np.arange(150), 5)
+    y = rs.outcome(start + 1, start == 4, entry=start)
+    with pytest.raises(rs.InputError, match="'id' has 30 different values for 30 patients"):
+        model.fit({"id": [f"p{k}" for k in patient]}, y, groups=patient)
+
+
+@pytest.mark.parametrize("usual", [None, "none"])
+def test_scattered_free_text_is_pooled_and_stays_out_of_the_model_file(usual, tmp_path):
+    X, y = cohort()
+    notes = [f"private {k}" if k % 25 == 0 else usual for k in range(300)]
+    X = X.with_columns(note=pl.Series(notes))
+    with pytest.warns(rs.RisksetWarning, match="'note' has 12 values that occur only once"):
+        model = rs.Cox(missing="indicator").fit(X, y)
+    assert model.schema_.variables[2].levels[-1] == OTHER
+    assert model.predict(X[:1].with_columns(note=pl.lit("new"))) == model.predict(X[:1])
+    rs.save(model, tmp_path / "model.riskset")
+    assert b"private" not in (tmp_path / "model.riskset").read_bytes()
+
+
+def test_sizes_past_the_limits_are_refused_before_memory_is_taken():
+    with pytest.raises(rs.InputError, match=f"the limit is {MAX_COLUMNS:,}"):
+        Table.learn(sparse.csr_array((2, 10**12)))
+    X, y = cohort()
+    with pytest.raises(rs.InputError, match="5,001 terms"):
+        rs.Cox().fit(sparse.csr_array((len(X), 5001)), y)

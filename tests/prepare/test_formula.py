@@ -2,11 +2,12 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import cross_val_score
 
 import riskset as rs
 from riskset.prepare.formula import Expansion, Formula
 from riskset.prepare.table import Table
-from tests.models.cox_tables import FIXED, FRAME
+from tests.models.cox_tables import FIXED, FRAME, cohort
 
 SMALL = pl.DataFrame(
     {
@@ -128,3 +129,27 @@ def test_only_the_fixed_set_of_terms_is_allowed(text):
 def test_mistakes_are_explained(text, message):
     with pytest.raises(rs.InputError, match=message):
         expand(text)
+
+
+@pytest.mark.parametrize(
+    ("term", "void"),
+    [("I(site == 'rare')", "I(site == 'rare')"), ("C(site, ref='rare')", "site[rare]")],
+)
+def test_a_named_level_that_a_fold_lacks_is_not_estimable(term, void):
+    X, y = cohort()
+    X = X.with_columns(site=pl.Series(["rare", "b"] + ["a", "b"] * 149))
+    model = rs.Cox(formula=f"age + {term}")
+    with pytest.warns(rs.RisksetWarning) as said:
+        model.fit(X[1:], y[1:])
+    assert "no row of 'site' has it" in str(said[0].message)
+    assert model.aliased_ == (void,)
+    assert model.predict(X[:1]) == model.predict(X[:1].with_columns(site=pl.lit("a")))
+    with pytest.warns(rs.RisksetWarning):
+        assert cross_val_score(model, X, y, cv=2, error_score="raise").min() > 0.55
+
+
+def test_a_spline_of_a_constant_is_not_estimable():
+    X, y = cohort()
+    with pytest.warns(rs.RisksetWarning, match=r"Not estimable: 'ns\(dose"):
+        model = rs.Cox(formula="age + ns(dose, df=3)").fit(X.with_columns(dose=5), y)
+    assert_allclose(model.coef_[0], rs.Cox(formula="age").fit(X, y).coef_[0])

@@ -27,16 +27,19 @@ def rows(mask: Bools) -> str:
 
 
 def as_column(values: Vector, name: str, length: int | None = None) -> Column:
-    """One value per row: plain numbers as NumPy holds them, anything else in Polars."""
+    """One value per row: plain numbers as NumPy holds them, anything else in Polars.
+
+    It has no name, since Polars' own methods fail on one like "*" or "^a$".
+    """
     dtype = getattr(values, "dtype", None)
     column: Column
     if isinstance(values, pl.Series):
-        column = values
+        column = values.alias("")
     elif isinstance(dtype, np.dtype) and dtype.kind in "fiub" and values.ndim == 1:
         column = values.to_numpy() if hasattr(values, "to_numpy") else unmasked(values)
     else:
         try:
-            column = _to_polars(values, name)
+            column = _to_polars(values, name).alias("")
         except InputError:
             raise
         except (TypeError, ValueError) as error:
@@ -102,7 +105,7 @@ def as_floats(
     numbers = column if isinstance(column, np.ndarray) else _numbers(column, name)
     # Numba compiles again for read-only or strided arrays, so hand it one layout only.
     floats: Floats = numbers.astype(np.float64, order="C", copy=not numbers.flags.writeable)
-    if not np.isfinite(floats).all():
+    if numbers.dtype.kind == "f" and not np.isfinite(floats).all():
         if (infinite := np.isinf(floats)).any():
             raise InputError(f"{name} is infinite in {rows(infinite)}. Correct those values.")
         if not allow_missing:

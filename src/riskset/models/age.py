@@ -6,7 +6,7 @@ import numpy as np
 
 from riskset.core.arrays import Floats, Ints, Vector
 from riskset.core.errors import InputError
-from riskset.core.frames import as_frame
+from riskset.core.frames import as_columns
 from riskset.core.outcome import Outcome
 from riskset.curves.steps import Timeline
 from riskset.models.base import TabularModel
@@ -33,7 +33,7 @@ class AgeCurves(TabularModel):
 
     def fit(self, X: Predictors, y: Outcome, sample_weight: Vector | None = None) -> Self:
         """Estimate each band's curves."""
-        table, y, weights = self._learn_inputs(as_frame(X, "X", [self.column]), y, sample_weight)
+        table, y, weights = self._learn_inputs(as_columns(X, "X", [self.column]), y, sample_weight)
         values = table.column(0)
         if table.variables[0].kind == "category" or np.isnan(values).all():
             raise InputError(f"Column {self.column!r} must hold numbers to be cut into bands.")

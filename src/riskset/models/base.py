@@ -144,6 +144,7 @@ class TabularModel(Columnar, SurvivalModel):
         patient = patient_numbers(groups, len(y))
         if groups is not None:
             check_intervals(y, patient)
+            table.refuse_identifiers(int(patient.max()) + 1)
         return table, y, weights, patient
 
     def _read(self, X: Predictors) -> Table:

@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from riskset.core.arrays import Floats, Ints, rows
+from riskset.core.arrays import Floats, Ints
 from riskset.core.errors import InputError, check_choice
-from riskset.prepare.table import Table, Variable
+from riskset.prepare.table import Table
 
 MISSING = ("error", "indicator")
 MAX_DENSE_CELLS = 1_000_000_000
@@ -55,32 +55,11 @@ class Design:
     def learn(cls, table: Table, missing: str = "error", *, reference: bool = True) -> "Design":
         """With `reference`, the first level of each category gets no column."""
         check_choice("missing", missing, MISSING)
-        terms: list[Term] = []
-        for j, variable in enumerate(table.variables):
-            values = _read(table, j)[1]
-            absent = np.isnan(values)
-            n_absent = int(np.count_nonzero(absent))
-            if n_absent and missing == "error":
-                raise _missing_error(variable, table.column(j))
-            seen = values[~absent] if n_absent else values
-            n_seen = max(len(table) - n_absent, 1)
-            if variable.kind == "category":
-                shares = np.bincount(seen.astype(np.intp), minlength=len(variable.levels)) / n_seen
-                terms += [
-                    Term(
-                        f"{variable.name}[{name}]",
-                        j,
-                        "level",
-                        0 if n_absent else float(shares[k]),
-                        k,
-                    )
-                    for k, name in enumerate(variable.levels)
-                    if k or not reference
-                ]
-            else:
-                terms.append(Term(variable.name, j, "value", float(seen.sum() / n_seen)))
-            if n_absent:
-                terms.append(Term(f"{variable.name}[missing]", j, "missing", 1.0))
+        terms = [
+            term
+            for j in range(len(table.variables))
+            for term in _terms(table, j, missing, reference)
+        ]
         for k, name in enumerate(distinct_names(term.name for term in terms)):
             if name != terms[k].name:
                 terms[k] = replace(terms[k], name=name)
@@ -137,7 +116,7 @@ class Design:
             absent = np.isnan(values)
             any_absent = np.count_nonzero(absent) > 0
             if any_absent and self.missing == "error":
-                raise _missing_error(variable, table.column(j))
+                table.refuse_gaps(j)
             if variable.kind == "category":
                 *members, gaps = _rows_by_level(values, len(variable.levels))
             for term in terms:
@@ -149,6 +128,25 @@ class Design:
                     own = members[term.level]
                     own = np.union1d(own, gaps) if any_absent and term.fill else own
                     yield own, np.where(absent[own], term.fill, 1.0)
+
+
+def _terms(table: Table, j: int, missing: str, reference: bool) -> Iterator[Term]:
+    variable, values = table.variables[j], _read(table, j)[1]
+    absent = np.isnan(values)
+    n_absent = int(np.count_nonzero(absent))
+    if n_absent and missing == "error":
+        table.refuse_gaps(j)
+    seen = values[~absent] if n_absent else values
+    n_seen = max(len(table) - n_absent, 1)
+    if variable.kind == "category":
+        shares = np.bincount(seen.astype(np.intp), minlength=len(variable.levels)) / n_seen
+        for k in range(reference, len(variable.levels)):
+            fill = 0.0 if n_absent else float(shares[k])
+            yield Term(f"{variable.name}[{variable.levels[k]}]", j, "level", fill, k)
+    else:
+        yield Term(variable.name, j, "value", float(seen.sum() / n_seen))
+    if n_absent:
+        yield Term(f"{variable.name}[missing]", j, "missing", 1.0)
 
 
 def _read(table: Table, j: int) -> tuple[Any, Floats]:
@@ -182,10 +180,3 @@ def distinct_names(names: Iterable[str]) -> list[str]:
             name += "*"
         seen[name] = None
     return list(seen)
-
-
-def _missing_error(variable: Variable, values: Floats) -> InputError:
-    return InputError(
-        f"Column {variable.name!r} is missing in {rows(np.isnan(values))}. Set "
-        "missing='indicator', fill it in with ChainedImputer, or remove those rows yourself."
-    )

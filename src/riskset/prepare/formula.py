@@ -6,8 +6,9 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from riskset.core.errors import InputError, check_choice
-from riskset.prepare.design import MISSING, Design
+from riskset.core.errors import InputError, check_choice, suggestion, warn
+from riskset.core.frames import Frame, as_columns
+from riskset.prepare.design import MISSING, check_cells
 from riskset.prepare.formula_factors import Factor, FactorCoding, read_factor
 from riskset.prepare.table import Schema, Table, Variable
 
@@ -44,6 +45,22 @@ class Formula:
     def categories(self) -> list[str]:
         """The columns that it wraps in C()."""
         return [factor.columns[0] for factor in self.factors if factor.kind == "category"]
+
+    def learn_table(self, X: Frame) -> Table:
+        """View the training rows. A level that the formula names may be absent, as from a fold."""
+        table = Table.learn(as_columns(X, "X", self.columns), self.categories)
+        named: dict[str, list[str]] = {}
+        for column, level in (pair for factor in self.factors for pair in factor.levels):
+            named.setdefault(column, []).append(level)
+        for variable in table.variables:
+            for level in named.get(variable.name, ()):
+                if variable.levels and level not in variable.levels:
+                    warn(
+                        f"The formula names the level {level!r}, but no row of {variable.name!r} "
+                        "has it, so it is not estimable and cannot be the reference. "
+                        + suggestion(level, variable.levels)
+                    )
+        return table.with_levels(named)
 
 
 @dataclass(frozen=True)
@@ -93,7 +110,9 @@ class Expansion:
     def expand(self, table: Table) -> Table:
         """The formula's columns for these rows."""
         if self.missing == "error":
-            Design.learn(table, self.missing)  # Refuses a gap under its own column's name.
+            for j in range(len(table.variables)):
+                table.refuse_gaps(j)  # Here, while a gap still has its own column's name.
+        check_cells(len(table), len(self.names))
         coded = [coding.columns(table) for coding in self.codings]
         columns = [reduce(np.multiply, (coded[k][j] for k, j in parts)) for parts in self.products]
         schema = Schema(tuple(Variable(name, "number") for name in self.names), named=True)

@@ -51,7 +51,14 @@ class Factor:
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(_columns(self.expression)))
+        return list(dict.fromkeys(leaf[1] for leaf in _leaves(self.expression)))
+
+    @property
+    def levels(self) -> list[tuple[str, str]]:
+        """The columns and levels that it names, in comparisons or as the reference."""
+        if "ref" in self.options:
+            return [(self.columns[0], self.options["ref"])]
+        return [leaf[1:] for leaf in _leaves(self.expression) if leaf[0] == "level"]
 
 
 @dataclass(frozen=True)
@@ -106,10 +113,11 @@ class FactorCoding:
             spline = Spline.learn(values, factor.name, factor.kind == "ns", **factor.options)
             names = tuple(f"{factor.name}[{k + 1}]" for k in range(spline.width))
             return cls(factor, names, spline=spline)
-        variable = _column(table, factor.columns[0])[0]
+        variable, values = _column(table, factor.columns[0])
         if factor.expression[0] != "column" or not variable.levels:
             return cls(factor, (factor.name,))
         first = _position(variable, factor.options.get("ref", variable.levels[0]))
+        first = first if first in values else 0  # A level without rows cannot be the reference.
         levels = (first, *(k for k in range(len(variable.levels)) if k != first))
         return cls(factor, tuple(f"{variable.name}[{variable.levels[k]}]" for k in levels), levels)
 
@@ -211,13 +219,14 @@ def _expression(node: ast.expr, aliases: Mapping[str, str]) -> Expression:
     return name, *(_expression(operand, aliases) for operand in operands)
 
 
-def _columns(expression: Expression) -> Iterator[str]:
+def _leaves(expression: Expression) -> Iterator[Expression]:
+    """The parts that read a column."""
     operation, *operands = expression
     if operation in ("column", "level"):
-        yield operands[0]
+        yield expression
     elif operation != "number":
         for operand in operands:
-            yield from _columns(operand)
+            yield from _leaves(operand)
 
 
 def _evaluate(expression: Expression, table: Table, name: str) -> Floats:

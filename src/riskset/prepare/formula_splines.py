@@ -37,11 +37,13 @@ class Spline:
         from scipy.interpolate import BSpline
 
         seen = values[~np.isnan(values)]
-        if not len(seen) or not np.ptp(seen):
-            raise InputError(f"{name} needs a column that varies. Leave it out.")
+        if not len(seen):
+            raise InputError(f"{name} needs values, but every one is missing. Leave it out.")
         if degree not in (1, 2, 3) or (df is None) == (knots is None):
             raise InputError(f"{name} needs either df or knots, and a degree of 1, 2 or 3.")
         low, high, degree = seen.min(), seen.max(), int(degree)
+        if low == high:  # Any range will do: the columns are constant, and so not estimable.
+            high += abs(high) + 1
         if knots is None:
             least = 1 if natural else degree
             if df not in range(least, MAX_DF + 1):

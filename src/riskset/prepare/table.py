@@ -1,15 +1,24 @@
 """One view of a predictor table, whether it came as a frame, an array or a sparse matrix."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
-from riskset.core.arrays import Column, Floats, Ints, as_floats, as_series, level_names, unmasked
-from riskset.core.errors import InputError, check_choice, listing, plural
+from riskset.core.arrays import (
+    Column,
+    Floats,
+    Ints,
+    as_floats,
+    as_series,
+    level_names,
+    rows,
+    unmasked,
+)
+from riskset.core.errors import InputError, check_choice, listing, plural, warn
 from riskset.core.frames import as_columns, require_columns
 
 Predictors: TypeAlias = Any
@@ -18,8 +27,12 @@ Predictors: TypeAlias = Any
 MAX_COLUMNS = 200_000
 MAX_LEVELS = 2_000
 UNKNOWN = ("error", "missing")
+OTHER = "(other)"
+"""The level that pools a column's one-off values, and takes any value new to it."""
 
 _MANY_NUMBERS = 20  # Text with more distinct numbers than this is a measurement, not a code.
+_FEW_WORDS = 4  # Text with up to this many values, or one-off values, is taken as it is.
+_FEW_LEVELS = 20  # The same for a declared category, such as the bins of a small table.
 
 
 @dataclass(frozen=True)
@@ -106,7 +119,7 @@ class Table:
         variables = []
         for j, name in enumerate(names):
             if name in categories or (named and _is_text(data[j], name)):
-                variables.append(Variable(name, "category", _levels(plain._series(j))))
+                variables.append(Variable(name, "category", _levels(plain._series(j), name)))
             else:
                 variables.append(Variable(name, "flag" if plain._is_flag(j) else "number"))
         return cls(Schema(tuple(variables), named), data)
@@ -147,6 +160,31 @@ class Table:
         part = [data[j] for j in chosen] if isinstance(data, list) else data[:, chosen]
         return Table(schema, part if chosen else np.empty((len(self), 0)), self._unknown)
 
+    def with_levels(self, extra: Mapping[str, Sequence[str]]) -> "Table":
+        """The same rows, where some categories also allow levels that no row has."""
+        variables = tuple(
+            replace(own, levels=tuple(dict.fromkeys([*own.levels, *extra.get(own.name, ())])))
+            if own.levels
+            else own
+            for own in self.variables
+        )
+        return Table(Schema(variables, self.schema.named), self._data, self._unknown)
+
+    def refuse_gaps(self, j: int) -> None:
+        """Refuse missing values in column j. An unseen level that is allowed is not one."""
+        series, name = self._series(j), self.variables[j].name
+        if series.has_nulls():
+            raise InputError(
+                f"Column {name!r} is missing in {rows(series.is_null().to_numpy())}. Set "
+                "missing='indicator', fill it in with ChainedImputer, or remove those rows."
+            )
+
+    def refuse_identifiers(self, n_patients: int) -> None:
+        """Refuse a category that names the patients, where each has several rows."""
+        for variable in self.variables:
+            if len(variable.levels) == n_patients > _FEW_LEVELS:
+                raise _identifier_error(variable.name, len(variable.levels), n_patients, "patient")
+
     def _raw(self, j: int) -> Any:
         if not self.is_sparse:
             return self._data[j] if isinstance(self._data, list) else self._data[:, j]
@@ -156,20 +194,27 @@ class Table:
         return values
 
     def _series(self, j: int) -> pl.Series:
-        return as_series(self._raw(j), self.variables[j].name)
+        return as_series(self._raw(j), "")
 
     def _stored(self, j: int) -> tuple[Ints, Any]:
         run = slice(*self._data.indptr[j : j + 2])
         return self._data.indices[run], self._data.data[run]
 
     def _is_flag(self, j: int) -> bool:
+        if isinstance(self._data, list) and _holds_integers(column := self._data[j]):
+            return not len(column) or {column.min(), column.max()} <= {0, 1, None}
         values = self.nonzeros(j)[1] if self.is_sparse else self.column(j)
         return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
 
     def _level_positions(self, variable: Variable, column: pl.Series) -> Floats:
         text = level_names(column)
         positions = text.cast(pl.Enum(variable.levels), strict=False).to_physical()
-        if self._unknown == "error" and positions.null_count() > text.null_count():
+        any_unseen = positions.null_count() > text.null_count()
+        if any_unseen and OTHER in variable.levels:
+            positions = positions.set(
+                positions.is_null() & text.is_not_null(), variable.levels.index(OTHER)
+            )
+        elif any_unseen and self._unknown == "error":
             unseen = text.filter(positions.is_null()).drop_nulls()
             raise InputError(
                 f"Column {variable.name!r} holds {listing(unseen.unique().sort())} in "
@@ -212,6 +257,12 @@ def _check_width(n_columns: int) -> None:
         )
 
 
+def _holds_integers(column: Column) -> bool:
+    if isinstance(column, np.ndarray):
+        return column.dtype.kind != "f"
+    return column.dtype.is_integer() or column.dtype == pl.Boolean
+
+
 def _is_text(column: Column, name: str) -> bool:
     """Whether a column holds categories. Refuses what is neither those nor numbers."""
     if isinstance(column, np.ndarray) or column.dtype.is_numeric():
@@ -222,11 +273,11 @@ def _is_text(column: Column, name: str) -> bool:
             "Turn it into a number, such as an age, or leave it out."
         )
     if column.dtype == pl.String:
-        _refuse_numbers_as_text(column.alias(name))
+        _refuse_numbers_as_text(column, name)
     return column.dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
-def _refuse_numbers_as_text(column: pl.Series) -> None:
+def _refuse_numbers_as_text(column: pl.Series, name: str) -> None:
     distinct = column.drop_nulls().unique().sort()
     is_word = distinct.str.strip_chars().cast(pl.Float64, strict=False).is_null()
     words, n_numbers = distinct.filter(is_word), int((~is_word).sum())
@@ -234,19 +285,34 @@ def _refuse_numbers_as_text(column: pl.Series) -> None:
     if stray or n_numbers > max(_MANY_NUMBERS, len(words)):
         beside = f" beside {listing(words)}" if len(words) else ""
         raise InputError(
-            f"Column {column.name!r} is text, but holds {plural(n_numbers, 'distinct number')}"
+            f"Column {name!r} is text, but holds {plural(n_numbers, 'distinct number')}"
             f"{beside}. Convert it to numbers, or to a categorical type if they are labels."
         )
 
 
-def _levels(column: pl.Series) -> tuple[str, ...]:
-    """The levels that occur: in their declared order if they have one, otherwise sorted."""
-    present = column.cast(pl.String) if column.dtype == pl.Categorical else column
-    levels = level_names(present.unique().sort()).drop_nulls()
-    if len(levels) > MAX_LEVELS or len(levels) == column.count() > _MANY_NUMBERS:
-        raise InputError(
-            f"Column {column.name!r} has {len(levels):,} different values, too many for a "
-            f"category (the limit is {MAX_LEVELS:,}, and some must repeat). "
-            "Leave it out if it is an identifier, or group its values."
+def _levels(column: pl.Series, name: str) -> tuple[str, ...]:
+    """The levels that occur: in their declared order if they have one, otherwise sorted.
+
+    Levels go into model files, so identifiers and free text must not become them.
+    """
+    is_text = column.dtype in (pl.String, pl.Categorical)
+    present = (column.cast(pl.String) if is_text else column).drop_nulls()
+    distinct = present.unique(maintain_order=True)
+    few = _FEW_WORDS if is_text else _FEW_LEVELS
+    if len(distinct) > MAX_LEVELS or len(distinct) > max(few, (len(column) - 1) / 2):
+        raise _identifier_error(name, len(distinct), len(column), "row")
+    if len(distinct) > few and (once := present.unique_counts() == 1).sum() > few:
+        warn(
+            f"Column {name!r} has {once.sum():,} values that occur only once, as in free "
+            f"text. They are pooled as {OTHER!r}. To choose the levels, group the values yourself."
         )
-    return tuple(levels)
+        return tuple(dict.fromkeys([*level_names(distinct.filter(~once).sort()), OTHER]))
+    return tuple(level_names(distinct.sort()))
+
+
+def _identifier_error(name: str, n_values: int, count: int, unit: str) -> InputError:
+    return InputError(
+        f"Column {name!r} has {n_values:,} different values for {plural(count, unit)}, too many "
+        f"for a category (the limit is {MAX_LEVELS:,}, and most must repeat). "
+        "Leave it out if it is an identifier or free text, or group its values."
+    )

@@ -105,7 +105,7 @@ class Cox(HazardRegression):
             The hospital, family or other unit to cluster errors on. Its rows may overlap.
         """
         columns = self._strata_columns()
-        table, y, weights = self._learn_design(X, y, sample_weight, columns)
+        table, y, weights = self._learn_design(X, y, sample_weight, groups, columns)
         y, weights = y.copy(), weights.copy()  # Diagnostics read them later.
         self.strata_ = Strata.learn(X, columns) if columns else None
         strata = self.strata_.locate(X) if self.strata_ else None

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from sklearn.utils.validation import check_is_fitted
 
-from riskset.core.arrays import Bools, Floats, Vector
+from riskset.core.arrays import Bools, Floats, Vector, as_series
 from riskset.core.errors import InputError, check_choice, listing, plural, warn
 from riskset.core.frames import as_columns, as_frame
 from riskset.core.outcome import Outcome
@@ -85,8 +85,8 @@ class HazardRegression(TabularModel):
         ]
         if self.ridge:
             lines.append(f"Ratios are shrunk towards 1 by ridge={self.ridge:g}")
-        if self.aliased_:
-            lines.append(f"Not estimable: {listing(self.aliased_)}")
+        if constant := [*self.aliased_, *self._single_levels()]:
+            lines.append(f"Not estimable: {listing(constant)}")
         if self.unbounded_:
             lines.append(f"Unbounded, so only the direction counts: {listing(self.unbounded_)}")
         if not self.converged_:
@@ -106,7 +106,12 @@ class HazardRegression(TabularModel):
         """The method's name, for the print-out."""
 
     def _learn_design(
-        self, X: Predictors, y: Outcome, sample_weight: Vector | None, skip: Collection[str] = ()
+        self,
+        X: Predictors,
+        y: Outcome,
+        sample_weight: Vector | None,
+        groups: Vector | None,
+        skip: Collection[str] = (),
     ) -> tuple[Table, Outcome, Floats]:
         """Check the arguments of `fit`, and learn the terms from all columns but `skip`."""
         if not isinstance(self.ridge, int | float | np.number) or not 0 <= self.ridge < np.inf:
@@ -116,13 +121,15 @@ class HazardRegression(TabularModel):
             raise InputError("formula and strata name columns, so X must be a frame.")
         formula = None if self.formula is None else Formula.parse(self.formula)
         if formula is not None:
-            table = Table.learn(as_columns(X, "X", formula.columns), formula.categories)
+            table = formula.learn_table(X)
         elif skip:
             others = {name: c for name, c in as_columns(X, "X").items() if name not in skip}
             table = Table.learn(others or np.empty((len(as_frame(X, "X", skip)), 0)))
         else:
             table = Table.learn(X)
         y, weights = self._learn_outcome(y, len(table), sample_weight)
+        if groups is not None:
+            table.refuse_identifiers(as_series(groups, "groups", len(y)).n_unique())
         self.schema_ = table.schema
         self.expansion_ = None if formula is None else Expansion.learn(formula, table, self.missing)
         table = self._expand(table)
@@ -173,9 +180,9 @@ class HazardRegression(TabularModel):
         self.loglik_, self.loglik_null_ = solution.likelihood.loglik, solution.loglik_null
         self.converged_ = solution.converged
         self.n_rows_, self.n_events_ = len(is_event), int(is_event.sum())
-        if self.aliased_:
+        if constant := [*self.aliased_, *self._single_levels()]:
             warn(
-                f"Not estimable: {listing(self.aliased_)}. Each is constant among those at risk, "
+                f"Not estimable: {listing(constant)}. Each is constant among those at risk, "
                 "or follows from earlier terms, and is left out of the model."
             )
         if self.unbounded_:
@@ -189,6 +196,14 @@ class HazardRegression(TabularModel):
                 "The fit did not converge, so its estimates are unreliable. "
                 "Look for extreme values, use fewer terms, or set ridge=1."
             )
+
+    def _single_levels(self) -> list[str]:
+        """The categories that have no term, because every row is at the reference level."""
+        return [
+            variable.name
+            for variable in self.schema_.variables
+            if len(variable.levels) == 1 and f"{variable.name}[missing]" not in self.terms_
+        ]
 
     def _masked(self, covariance: Floats) -> Floats:
         void = np.isin(self.terms_, (*self.aliased_, *self.unbounded_))

@@ -77,7 +77,7 @@ def maximise(matrix: Matrix | Floats, sets: RiskSets, ridge: Floats | None = Non
     point, inverse = problem.start, problem.null_inverse
     total_events = sets.event_weights.sum()
     # Renew the information once the cheap steps have cost about as much as doing so.
-    patience = 2 + matrix.shape[1] // 25
+    patience = 3 + matrix.shape[1] // 25
     age = 0
     for _ in range(MAX_STEPS):
         step = inverse @ point.score

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from riskset.core.arrays import Floats, Ints, level_names, rows
+from riskset.core.arrays import Floats, Ints, as_series, level_names, rows
 from riskset.core.errors import InputError, listing, plural
-from riskset.core.frames import Frame, as_frame
+from riskset.core.frames import Frame, as_columns
 from riskset.curves.groups import rows_by_code
 from riskset.models.baseline import Baseline
 
@@ -74,11 +74,11 @@ def stratified_incidence(
 
 
 def _as_text(X: Frame, columns: Sequence[str]) -> pl.DataFrame:
-    text = pl.DataFrame([level_names(column) for column in as_frame(X, "X", columns)])
-    for column in text:
+    text = [level_names(as_series(own, "")) for own in as_columns(X, "X", columns).values()]
+    for name, column in zip(columns, text, strict=True):
         if column.has_nulls():
             raise InputError(
-                f"The stratum {column.name!r} is missing in {rows(column.is_null().to_numpy())}. "
+                f"The stratum {name!r} is missing in {rows(column.is_null().to_numpy())}. "
                 "Give those rows a stratum of their own, or remove them."
             )
     # Polars reads some names as patterns, so the columns go by their positions.
