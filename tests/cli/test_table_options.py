@@ -1,6 +1,7 @@
 """The commands on a ready table read it as its user says."""
 
 import json
+import re
 
 import polars as pl
 import pytest
@@ -27,7 +28,7 @@ def test_association(run, tmp_path):
         stage=pl.Series(stages * 100, dtype=pl.Enum(stages)),
     )
     model = "--outcome flagged --predictors x1,stage --categories stage --method naive"
-    assert "--missing for a ready table" in run("association", data, model).output
+    assert re.search("--missing.*--categories", run("association", data, model).output)
     assert "--gaps indicator" in run("association", data, f"{model} --missing unknown").output
     done = run("association", data, f"{model} --missing unknown --gaps indicator")
     assert done.exit_code == 0, done.output
@@ -44,5 +45,7 @@ def test_incidence(run):
     data = pl.select(years=1 + rows / 100, label=pl.when(rows % 2 == 0).then(rows % 7 < rows / 75))
     roles = "--follow-up years --label label --method ipcw"
     assert "'unknown' in 150 rows" in run("incidence", data, roles).output
+    stray = data.with_columns(years=pl.when(rows > 0).then("years"))
+    assert run("incidence", stray, roles).output.endswith("no value under --missing.\n")
     done = run("incidence", data, f"{roles} --missing unknown")
     assert done.exit_code == 0, done.output

@@ -1,7 +1,9 @@
 """Each way of saving a table gives the clean file's result, or a message that settles it."""
 
 import gzip
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
+from functools import partial
+from pathlib import Path
 
 import polars as pl
 import pyreadstat
@@ -43,6 +45,8 @@ SAVED = {
     "empty rows": "\n" + CLEAN.replace("\n0", "\n\n,,,,\n0") + "\n\n",
     "a line of spaces": CLEAN.replace("\n0", "\n  \n0"),
     "separate accents": CLEAN.replace("ü", "u\u0308"),
+    "no-break spaces": CLEAN.replace(" Stadt", "\u00a0Stadt"),
+    "a space before a quote": '"id", "seen"' + CLEAN.removeprefix("id,seen").replace(',"', ', "'),
     "spaces": SEMICOLONS.replace(";", " ; "),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "NA": CLEAN.replace(",,", ",NA,").replace(",\n", ",.\n"),
@@ -78,6 +82,35 @@ def test_another_encoding_can_be_named(read):
     assert read("site\nŁódź\n".encode("cp1250"), options={"encoding": "cp1250"}).item() == "Łódź"
 
 
+@pytest.mark.parametrize("label", ["≥5", "Advil™"])
+def test_utf8_is_never_taken_for_a_windows_encoding(read, label):
+    assert read(f"id,dose\n0,x\n1,{label}\n")["dose"][1] == label
+
+
+def test_an_accent_past_the_sample_is_refused_with_its_remedy(read, monkeypatch):
+    monkeypatch.setattr("riskset.core.table_layout.SAMPLE_SIZE", 100)
+    content = column_of(*["Basel"] * 2000, "Genève").encode("cp1252")
+    with pytest.raises(InputError, match=r'Row 2,002 .* encoding .* "cp1252"'):
+        read(content)
+    assert read(content, options={"encoding": "cp1252"})["x"][-1] == "Genève"
+
+
+def test_only_options_that_were_on_offer_are_a_remedy(tmp_path):
+    (tmp_path / "scores.csv").write_text(column_of(1, 2, "high"))
+    with pytest.raises(InputError, match=r"Correct or empty those cells\.$"):
+        read_table(tmp_path / "scores.csv")
+
+
+def test_a_path_that_is_no_file(tmp_path):
+    for name, message in ("absent", "no file"), ("", "is a folder"), ("x" * 300, "long|no file"):
+        with pytest.raises(InputError, match=message):
+            read_table(tmp_path / name)
+
+
+def test_a_long_note(read):
+    assert read(f'id,note\n1,"{"seen, " * 25_000}"\n', columns=["id"]).item() == 1
+
+
 def test_a_wide_table_with_long_names(read):
     names = [f"{'measurement_' * 20}{number}" for number in range(600)]
     assert read(f"{','.join(names)}\n{'1,' * 599}2\n", columns=names[-1:]).item() == 2
@@ -94,11 +127,44 @@ def test_parquet_and_statistical_packages(tmp_path):
     for name, write in [
         ("table.dta", pyreadstat.write_dta),
         ("table.sav", pyreadstat.write_sav),
+        ("table.zsav", partial(pyreadstat.write_sav, compress=True)),
         ("table.xpt", pyreadstat.write_xport),
     ]:
         write(KNOWN, tmp_path / name)
+    # The same rows, from write_sas() in R's haven 2.5.5.
+    sas = Path(__file__).parent / "data" / "table.sas7bdat.gz"
+    (tmp_path / sas.stem).write_bytes(gzip.decompress(sas.read_bytes()))
     for path in tmp_path.iterdir():
         assert_frame_equal(read_table(path), KNOWN)
+
+
+@pytest.mark.parametrize("kind", ["dta", "sav", "xport"])
+def test_a_statistical_file_that_is_cut_short_is_refused(tmp_path, kind):
+    path = tmp_path / f"table.{kind.replace('xport', 'xpt')}"
+    getattr(pyreadstat, f"write_{kind}")(pl.select(x=pl.int_range(500) / 7), path)
+    path.write_bytes(path.read_bytes()[:-1001])
+    with pytest.raises(InputError, match=r"(?i)export it again"):
+        read_table(path)
+
+
+def test_parquet_keeps_its_categories_and_gives_durations_in_days(tmp_path):
+    path = tmp_path / "table.parquet"
+    site = pl.Series(["1", "2"], dtype=pl.Categorical)
+    spans = [timedelta(days=30), timedelta(hours=36)]
+    pl.DataFrame({"site": site, "time": spans, "codes": [[1], [2]]}).write_parquet(path)
+    expected = pl.DataFrame({"site": site, "time": [30.0, 1.5], "codes": [[1], [2]]})
+    assert_frame_equal(read_table(path, text=["codes"]), expected)
+    with pytest.raises(InputError, match="needs no encoding"):
+        read_table(path, options=TableOptions(encoding="cp1250"))
+
+
+def test_a_stray_cell_in_the_far_corner_of_a_sheet_is_refused(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "table.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["x", 1])
+        sheet.write("XFD7000", "x")
+    with pytest.raises(InputError, match="reaches to XFD7000"):
+        read_table(tmp_path / "table.xlsx")
 
 
 def test_workbook(tmp_path):
@@ -158,12 +224,26 @@ def test_an_ambiguous_number_is_settled_by_the_file_or_by_the_user(read):
     assert read("n,x\n1,1.234\n")["x"].item() == 1.234
 
 
+def test_thousands_points_are_never_read_as_decimals(read):
+    tabs = "days\tweight\n1.234\t71,5\n900\t80\n"
+    for content in tabs, "code;days\n428.0;1.234\n":
+        with pytest.raises(InputError, match="decimals or thousands"):
+            read(content, text=["code"])
+    assert read(tabs, options={"decimal": ","})["days"].to_list() == [1234, 900]
+    with pytest.raises(InputError, match=r"'2\.5'.* in doubt what '1\.234' means"):
+        read(column_of("1.234", "2.5"), options={"decimal": ","})
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         (column_of(1, 2, "high", 4), r"'x' of .* holds 'high' in 1 row \(row 4\).*missing"),
         (column_of(1.5, "<0.5", 3), "'<0.5'"),
         (column_of(*range(12), *["not done"] * 30), "'not done' in 30 rows"),
+        (column_of(*(f"{n} kg" for n in range(60, 80))), "'60 kg'.*without their unit"),
+        (column_of(*(f"${n}.50" for n in range(20))), "without their unit"),
+        ("*,b\n1,2\n", "cannot be called"),
+        (CLEAN.encode("utf-16-le"), "encoding"),
         (column_of("2020-01-01", "2020-02-30"), "'2020-02-30'.*not a date"),
         (column_of("2020-01-01", "2020-01-02", "unknown"), "'unknown'.*not a date"),
         (column_of("13/04/20"), "two-digit year"),
@@ -207,6 +287,10 @@ def test_stored_numbers_can_be_missing_too(tmp_path):
 def test_categories_stay_as_they_are(read):
     levels = ["None", "1-10", "11-20", "over 20"]
     assert read(column_of(*levels))["x"].to_list() == levels
+    assert read(column_of("10 mg", "20 mg"))["x"].to_list() == ["10 mg", "20 mg"]
+    for named in [], ["x"]:
+        alike = column_of("Zürich 1", "Zu\u0308rich\u00a01")
+        assert read(alike, ids=named)["x"].to_list() == ["Zürich 1"] * 2
     assert read(column_of("TRUE", "false", "NA"))["x"].to_list() == [True, False, None]
 
 

@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -14,7 +16,7 @@ from riskset.cli.options import with_table_options
 from riskset.cli.prediction import compare, predict
 from riskset.cli.review import review
 from riskset.cli.study import codes, cohort, run
-from riskset.cli.terminal import command
+from riskset.cli.terminal import command, unwinding_on_signals
 
 COMMANDS = (demo, codes, cohort, review, run, compare, incidence, association, predict)
 
@@ -44,6 +46,9 @@ def _options(
     """From electronic health records to a time-to-event study.
 
     New here? Try `riskset demo --out demo`, and open demo/report.html.
+
+    codes, cohort, review and run take a study file, which names raw records. compare, incidence and
+    association take a ready table, with a row per patient.
     """
 
 
@@ -52,4 +57,7 @@ def main() -> None:
     # Rescanning what the imports made would take a second during the work, and another at exit.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
-    app(prog_name="riskset")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A log on Windows has no letter such as Ł.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    with unwinding_on_signals():
+        app(prog_name="riskset")

@@ -4,9 +4,18 @@ from typing import Annotated, Any
 
 import typer
 
-from riskset.cli.options import FolderOption, MinCount, TableArgument, column, columns, names
+from riskset.cli.options import (
+    FolderOption,
+    MinCount,
+    TableArgument,
+    column,
+    columns,
+    names,
+    number,
+)
 from riskset.cli.terminal import publish
 from riskset.core.errors import InputError, check_choice
+from riskset.core.files import check_folder
 
 
 def _prior(text: str) -> Any:
@@ -16,7 +25,7 @@ def _prior(text: str) -> Any:
 def association(
     table: TableArgument,
     outcome: Annotated[str, column("The recorded outcome: 1/0 or yes/no.")],
-    predictors: Annotated[str, columns("The model's columns.")],
+    predictors: Annotated[str, columns("The columns to estimate odds ratios for.")],
     out: FolderOption,
     sensitivity: Annotated[list[str] | None, _prior("A number or a prior.")] = None,
     specificity: Annotated[list[str] | None, _prior("A number or a prior.")] = None,
@@ -34,14 +43,14 @@ def association(
         str, column("error, or indicator to allow gaps in predictors.", "HOW")
     ] = "error",
     penalty: Annotated[
-        bool, typer.Option("--penalty", help="Hold in a fit that runs away.")
+        bool, typer.Option("--penalty", help="Shrink odds ratios that would be unbounded.")
     ] = False,
     min_count: MinCount = 5,
-    seed: Annotated[int, typer.Option(min=0, help="For the method bayes.")] = 0,
+    seed: Annotated[int, number("Seeds the method bayes.")] = 0,
     *,
     options: Any,
 ) -> str:
-    """Odds ratios corrected for a misclassified outcome.
+    """Correct a ready table's odds ratios for a misclassified outcome.
 
     \b
     A prior is a number, or one of these in quotes:
@@ -58,6 +67,7 @@ def association(
     from riskset.study import Results
     from riskset.study.association.odds_ratios import OddsRatios
 
+    check_folder(out)
     if not names(predictors):
         raise InputError("--predictors needs at least one column.")
     check_choice("--gaps", gaps, ("error", "indicator"))
@@ -76,8 +86,8 @@ def association(
 
     for name in map(spelled, names(categories)):
         # Read as text, to allow a stage 4a; but 2 still comes before 10.
-        number = pl.col(name).cast(pl.Float64, strict=False)
-        levels = data.select(name).drop_nulls().unique().sort(number, name, nulls_last=True)
+        value = pl.col(name).cast(pl.Float64, strict=False)
+        levels = data.select(name).drop_nulls().unique().sort(value, name, nulls_last=True)
         data = data.cast({name: pl.Enum(levels[name])})
     for name in map(spelled, names(predictors)):
         if gaps == "error" and data[name].has_nulls():

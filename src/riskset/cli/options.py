@@ -19,6 +19,11 @@ def columns(meaning: str) -> Any:
     return column(meaning, "A,B")
 
 
+def number(meaning: str, least: int = 0, most: int | None = None) -> Any:
+    """An option that takes a whole number."""
+    return typer.Option(metavar="N", help=meaning, min=least, max=most)
+
+
 def names(text: str | None) -> list[str]:
     """The items of a comma-separated option."""
     return [item.strip() for item in (text or "").split(",") if item.strip()]
@@ -26,17 +31,21 @@ def names(text: str | None) -> list[str]:
 
 StudyArgument = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")]
 TableArgument = Annotated[
-    Path, typer.Argument(metavar="TABLE", help="A file with a row per patient.")
+    Path,
+    typer.Argument(
+        metavar="TABLE", help="A row per patient: CSV, Excel, Parquet, SAS, Stata or SPSS."
+    ),
 ]
 FolderOption = Annotated[Path, column("The folder for the report and results.", "DIR")]
-MinCount = Annotated[int, typer.Option(min=1, metavar="N", help="Hide smaller counts of patients.")]
+FileOption = Annotated[Path, column("A .csv or .parquet file to write.", "FILE")]
+MinCount = Annotated[int, number("Hide smaller counts of patients in the report.", least=1)]
 
 _ABOUT_THE_FILE = {
     "date_order": column("dmy or mdy, if the file's dates could be either.", "ORDER"),
     "decimal": column("The file's decimal mark, if 1,234 is ambiguous.", "MARK"),
     "missing": columns("Words that mean no value, besides NA and the like."),
-    "encoding": column("Of a text file not in UTF-8, UTF-16 or Windows-1252.", "NAME"),
-    "sheet": column("Of a workbook; by default the first.", "NAME"),
+    "encoding": column("The file's encoding, if not UTF-8, UTF-16 or Windows-1252.", "NAME"),
+    "sheet": column("The workbook's sheet; by default the first.", "NAME"),
 }
 
 
@@ -48,13 +57,8 @@ def with_table_options(work: Callable[..., str]) -> Callable[..., str]:
 
     @functools.wraps(work)
     def run(**arguments: Any) -> str:
-        from riskset.core.table_options import TableOptions
-        from riskset.study.file import check_study
-
         given = {name: value for name in _ABOUT_THE_FILE if (value := arguments.pop(name))}
-        if "missing" in given:
-            given["missing"] = names(given["missing"])
-        return work(**arguments, options=check_study(given, TableOptions, Path(), "Options"))
+        return work(**arguments, options=_table_options(given, [*parameters, *_ABOUT_THE_FILE]))
 
     added = {name: Annotated[str | None, option] for name, option in _ABOUT_THE_FILE.items()}
     keyword = inspect.Parameter.KEYWORD_ONLY
@@ -64,3 +68,16 @@ def with_table_options(work: Callable[..., str]) -> Callable[..., str]:
     run.__signature__ = inspect.Signature([*parameters.values(), *extra])  # type: ignore[attr-defined]
     run.__annotations__ = work.__annotations__ | added
     return run
+
+
+def _table_options(given: dict[str, Any], offered: list[str]) -> Any:
+    from riskset.core.table_options import TableOptions
+    from riskset.study.file import check_study
+
+    class Flags(TableOptions):
+        def spelling(self, option: str) -> str | None:
+            return f"--{option.replace('_', '-')}" if option in offered else None
+
+    if "missing" in given:
+        given["missing"] = names(given["missing"])
+    return check_study(given, Flags, Path(), "Options")

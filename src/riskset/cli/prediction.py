@@ -5,9 +5,19 @@ from typing import Annotated, Any
 
 import typer
 
-from riskset.cli.options import FolderOption, MinCount, TableArgument, column, columns, names
+from riskset.cli.options import (
+    FileOption,
+    FolderOption,
+    MinCount,
+    TableArgument,
+    column,
+    columns,
+    names,
+    number,
+)
 from riskset.cli.terminal import publish
 from riskset.core.errors import InputError
+from riskset.core.files import check_folder
 
 Entry = Annotated[str | None, column("When follow-up began, if not at 0.")]
 Censored = Annotated[str | None, column("The event value that means censored, if not 0.", "VALUE")]
@@ -20,15 +30,20 @@ Patient = Annotated[
 
 def compare(
     table: TableArgument,
-    time: Annotated[str, column("When follow-up ended.")],
+    time: Annotated[str, column("When follow-up ended, as a time since 0; not a date.")],
     event: Annotated[str, column("0 if censored, otherwise the event.")],
     horizon: Annotated[float, column("When to judge the risks, in the unit of --time.", "T")],
     out: FolderOption,
     models: Annotated[
         str | None,
-        columns("By default age,cox,coxnet,forest,boost,auto; 'paper' gives all of Steele et al."),
+        columns(
+            "By default age,cox,coxnet,forest,boost,auto. Also cox_discrete and cox_imputed; or "
+            "'paper' for those of Steele et al."
+        ),
     ] = None,
-    named: Annotated[str | None, columns("An expert's variables, for the Cox models.")] = None,
+    named: Annotated[
+        str | None, columns("Variables chosen by an expert, for the Cox models.")
+    ] = None,
     exclude: Annotated[
         str | None, columns("Columns not to predict from, such as any recorded after time 0.")
     ] = None,
@@ -37,22 +52,26 @@ def compare(
     censored: Censored = None,
     cause: Cause = None,
     patient: Patient = None,
-    age: Annotated[str | None, column("For the model age, if not called age.")] = None,
-    split: Annotated[str, column("auto, random, cv, time or site.", "HOW")] = "auto",
+    age: Annotated[str | None, column("The age-only model's column, if not called age.")] = None,
+    split: Annotated[
+        str, column("How to hold out patients: auto, random, cv, time or site.", "HOW")
+    ] = "auto",
     split_by: Annotated[str | None, column("The dates or sites to split by.")] = None,
     explain: Annotated[
         str | None, column("The model to explain; by default the best.", "NAME")
     ] = None,
-    seed: Annotated[
-        int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="For the split and the models.")
-    ] = 0,
+    seed: Annotated[int, number("Seeds the split and the models.", most=2**31 - 1)] = 0,
     min_count: MinCount = 5,
     *,
     options: Any,
 ) -> str:
-    """Compare prediction models on a ready table."""
+    """Compare prediction models on a ready table.
+
+    Every column without another part to play is a predictor.
+    """
     from riskset.study.prediction.from_table import TableRequest, compare_table
 
+    check_folder(out)
     request = TableRequest(
         time=time,
         event=event,
@@ -83,9 +102,9 @@ def predict(
             metavar="TABLE", help="A table, or a study file (.toml) that names new records."
         ),
     ],
-    out: Annotated[Path, column("A .csv or .parquet file to write.", "FILE")],
+    out: FileOption,
     horizon: Annotated[
-        str | None, column("By default, that at which the model was judged.", "T,U")
+        str | None, column("The times to predict for; by default the model's own.", "T,U")
     ] = None,
     unknown: Annotated[
         str | None, column("'missing' lets a category unseen in training pass as a gap.", "HOW")
@@ -103,12 +122,13 @@ def predict(
 
     Where their outcomes are known, the model is validated too.
     """
-    from riskset.core.export import check_table_path, write_table
+    from riskset.core.export import check_not_data, check_table_path, write_table
     from riskset.study.prediction.apply import StoredPredictor
 
     check_table_path(out)
     if out.resolve() == table.resolve():
         raise InputError(f"--out would overwrite {table}. Give it another name.")
+    check_not_data(out, "index_date|risk(_.+)?")
     predictor = StoredPredictor.open(model, names(horizon), unknown)
     roles = {"time": time, "event": event, "entry": entry, "censored": censored, "cause": cause}
     if table.suffix.lower() != ".toml":

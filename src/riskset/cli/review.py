@@ -3,27 +3,21 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from riskset.cli.options import StudyArgument
+from riskset.cli.options import StudyArgument, column, number
 
 
 def review(
     study: StudyArgument,
-    charts: Annotated[int, typer.Option(min=1, metavar="N", help="How many charts to draw.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The .csv sheet to write.")],
+    charts: Annotated[int, number("How many to draw of those who could be cases.", least=1)],
+    out: Annotated[Path, column("The .csv sheet to write.", "FILE")],
     design: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME", help="targeted (the default for incidence: more precise) or random."
-        ),
+        str | None, column("targeted (the default for incidence: more precise) or random.", "NAME")
     ] = None,
     screen_negatives: Annotated[
         int | None,
-        typer.Option(
-            min=0,
-            metavar="N",
-            help="How many to add. By default some, with [association] or no screen.",
+        number(
+            "How many of the others to add. By default none, unless the study has [association] "
+            "or no screen."
         ),
     ] = None,
 ) -> str:

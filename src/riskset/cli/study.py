@@ -1,12 +1,12 @@
 """Commands that take a study file."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from riskset.cli.options import FolderOption, StudyArgument
+from riskset.cli.options import FileOption, FolderOption, StudyArgument, number
 from riskset.cli.terminal import publish
+from riskset.core.files import check_folder
 
 
 def codes(
@@ -15,7 +15,7 @@ def codes(
         str,
         typer.Argument(metavar="TEXT", help="The start of a code, or words of its description."),
     ],
-    limit: Annotated[int, typer.Option(min=1, help="The most codes to show.")] = 40,
+    limit: Annotated[int, number("The most codes to show.", least=1)] = 40,
 ) -> str:
     """Find codes by text or prefix, with patient counts.
 
@@ -26,19 +26,16 @@ def codes(
     return str(search_codes(study, text, limit))
 
 
-def cohort(
-    study: StudyArgument,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv or .parquet file to write.")],
-) -> str:
+def cohort(study: StudyArgument, out: FileOption) -> str:
     """Write each patient's follow-up, and print who was left out."""
-    from riskset.core.export import check_table_path, write_table
+    from riskset.core.export import check_not_data, check_table_path, write_table
     from riskset.study import Study
 
+    columns = "index_date", "entry", "time", "event", "reason"
     check_table_path(out)
+    check_not_data(out, "|".join(columns))
     found = Study.from_file(study).cohort()
-    write_table(
-        found.table.select("patient_id", "index_date", "entry", "time", "event", "reason"), out
-    )
+    write_table(found.table.select("patient_id", *columns), out)
     return f"{found}\n\nWrote {out}. It holds patient ids, so keep it on the server."
 
 
@@ -46,4 +43,5 @@ def run(study: StudyArgument, out: FolderOption) -> str:
     """Run a study, and write report.html, results.json and models/."""
     from riskset.study import Study
 
+    check_folder(out)
     return publish(Study.from_file(study).run(), out)

@@ -1,8 +1,10 @@
 """What every command does around its work: progress, warnings, errors and exit status."""
 
 import functools
+import signal
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,14 +29,43 @@ def command(work: Callable[..., str]) -> Callable[..., None]:
             try:
                 with show_progress():
                     output = work(**arguments)
-            except InputError as error:
-                typer.secho(f"Error: {error}", fg="red", err=True)
+            except (InputError, OSError, MemoryError) as error:
+                typer.secho(f"Error: {_explained(error)}", fg="red", err=True)
                 raise typer.Exit(BAD_INPUT) from None
         for message in dict.fromkeys(str(warning.message) for warning in caught):
             typer.secho(f"Warning: {message}", fg="yellow", err=True)
         typer.echo(output)
 
     return run
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "Out of memory. Use fewer columns or models, or ask for more memory."
+    if isinstance(error, OSError) and error.filename:
+        return f"Could not use {error.filename}: {error.strerror}. Check the path."
+    return str(error)
+
+
+@contextmanager
+def unwinding_on_signals() -> Iterator[None]:
+    """Let a scheduler's kill or a closed terminal remove scratch files, as Ctrl-C does."""
+    received = []
+
+    def stop(number: int, frame: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    for number in signal.Signals:
+        wanted = number.name in ("SIGINT", "SIGTERM", "SIGHUP")
+        if wanted and signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        # Whatever was raised: DuckDB and Numba turn an interruption into errors of their own.
+        if received:
+            raise SystemExit(128 + received[0])
 
 
 def publish(results: "Results", out: Path, summary: object = None) -> str:

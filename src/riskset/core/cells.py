@@ -7,8 +7,6 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
-from riskset.core.table_options import or_set
-
 MISSING = ("", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n")
 """What statistical packages, spreadsheets and databases write for a missing value."""
 
@@ -26,6 +24,9 @@ _NUMBER = {
     ".": r"^[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?$",
     ",": r"^[+-]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)([eE][+-]?\d+)?$",
 }
+_UNIT_AFTER = r"^[+-]?\d[\d.,]*\s?([%€]|[\p{L}°][\p{L}/.]*[2²]?)$"
+_UNIT_BEFORE = r"^([$€£¥])\s?\d[\d.,]*$"
+_FIELDS = ("year", "month", "day", "first", "other", "hour", "minute", "second", "half")
 _CLOCK = (
     r"(?:[t :,]+(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,]\d+)?)? ?(?<half>[ap]m)?"
     r" ?(?:z|utc|[+-]\d\d(?::?\d\d)?)?)?$"
@@ -44,20 +45,27 @@ _MONTHS = {
     for number, name in enumerate([*_MONTH_NAMES.split(), "december"], 1)
     for length in (3, 4, 9)
 }
+_ROUNDED = (
+    "A long id or code stored as a floating-point number has lost its last digits, and cannot "
+    "be repaired. Export the column again as text, without passing it through a spreadsheet."
+)
 
 
 class BadCells(Exception):
-    """Cells that a rule cannot read. Whoever knows the file turns this into an `InputError`."""
+    """Cells that a rule cannot read. Whoever knows the file turns this into an `InputError`.
 
-    def __init__(self, cells: pl.Series, problem: str) -> None:
+    `options` are those that would spare the user correcting the file.
+    """
+
+    def __init__(self, cells: pl.Series, problem: str, options: Sequence[str]) -> None:
         self.values: list[str] = cells.cast(pl.String).unique(maintain_order=True).to_list()
-        self.problem = problem
+        self.problem, self.options = problem, options
 
 
-def refuse(cells: pl.Series, bad: pl.Series, problem: str) -> None:
+def refuse(cells: pl.Series, bad: pl.Series, problem: str, *options: str) -> None:
     """Raise `BadCells` for the filled cells that are marked `bad`, if there are any."""
     if len(offending := cells.filter(bad).drop_nulls()):
-        raise BadCells(offending, problem)
+        raise BadCells(offending, problem, options)
 
 
 def missing_words(extra: Iterable[str]) -> list[str]:
@@ -70,6 +78,13 @@ def without_missing(cells: pl.Series, extra: Iterable[str] = ()) -> pl.Series:
     """Null for each spelling of a missing value."""
     absent = cells.cast(pl.String).str.to_lowercase().is_in(missing_words(extra))
     return pl.select(pl.when(~absent).then(cells)).to_series()
+
+
+def parse_labels(cells: pl.Series) -> pl.Series:
+    """One spelling for labels that look alike, lest an accent or a space make two categories."""
+    distinct = cells.drop_nulls().unique()
+    spelled = distinct.str.normalize("NFC").str.replace_all("[\u00a0\u202f]", " ")
+    return cells if spelled.equals(distinct) else cells.replace(distinct, spelled)
 
 
 def parse_identifiers(cells: pl.Series, *, code: bool = False) -> pl.Series:
@@ -89,12 +104,6 @@ def parse_identifiers(cells: pl.Series, *, code: bool = False) -> pl.Series:
     cells = whole.cast(pl.String).zip_with(power.is_not_null(), cells)
     # ICD codes such as 250.0 have at most three digits before the point.
     return cells.str.replace(r"^(\d{4,})\.0$" if code else r"^(\d+)\.0$", "$1")
-
-
-_ROUNDED = (
-    "A long id or code stored as a floating-point number has lost its last digits, and cannot "
-    "be repaired. Export the column again as text, without passing it through a spreadsheet."
-)
 
 
 def _readings(cells: pl.Series) -> dict[str, pl.Series]:
@@ -117,18 +126,34 @@ def decimal_mark(cells: pl.Series) -> str | None:
     )
 
 
+def looks_like_number(cells: pl.Series) -> pl.Series:
+    """Which cells are numbers under one decimal mark or the other."""
+    point, comma = _readings(cells).values()
+    return point.is_not_null() | comma.is_not_null()
+
+
+def has_unit(cells: pl.Series) -> pl.Series:
+    """Which cells are a number with the column's commonest unit, as in `71.5 kg` or `$20`."""
+    units = cells.str.extract(_UNIT_AFTER).fill_null(cells.str.extract(_UNIT_BEFORE))
+    return units.is_in(units.drop_nulls().mode().sort().head(1).to_list())
+
+
 def parse_numbers(cells: pl.Series, decimal: str | None) -> pl.Series:
     """Floats, with null for words. `decimal` settles cells such as 1,234."""
+    doubtful = cells.str.contains(EITHER_MARK)
     if decimal is None:
+        problem = "The separator may mark decimals or thousands. Save the file with commas "
+        refuse(cells, doubtful, f"{problem}between cells, and numbers as 1234.5.", "decimal")
+    readings = _readings(cells)
+    preferred, other = readings.pop(decimal or "."), readings.popitem()[1]
+    if doubtful.any():
         refuse(
             cells,
-            cells.str.contains(EITHER_MARK),
-            "The separator may mark decimals or thousands. Save the file with commas between "
-            "cells and numbers written as 1234.5" + or_set("decimal", '"." or ","') + ".",
+            preferred.is_null() & other.is_not_null(),
+            f"The decimal mark should be {decimal!r}, so this leaves in doubt what "
+            f"{cells.filter(doubtful)[0]!r} means. Write the column's numbers in one way.",
         )
-    readings = _readings(cells)
-    preferred = readings.pop(decimal or ".")
-    return preferred.fill_null(readings.popitem()[1])
+    return preferred.fill_null(other)
 
 
 def _date_parts(cells: pl.Series) -> pl.DataFrame:
@@ -140,9 +165,6 @@ def _date_parts(cells: pl.Series) -> pl.DataFrame:
     return parts.with_columns(
         pl.col("month").replace(_MONTHS), pl.col("half").replace({"am": "0", "pm": "12"})
     ).cast(pl.Int32, strict=False)
-
-
-_FIELDS = ("year", "month", "day", "first", "other", "hour", "minute", "second", "half")
 
 
 def looks_like_date(cells: pl.Series) -> pl.Series:
@@ -176,7 +198,8 @@ def parse_times(cells: pl.Series, order: str | None) -> pl.Series:
             cells,
             parts["first"] != parts["other"],
             "Either the day or the month may come first, and the other dates do not settle it. "
-            "Write them as 2020-04-03" + or_set("date_order", '"dmy" or "mdy"') + ".",
+            "Write them as 2020-04-03.",
+            "date_order",
         )
     day, month = ("first", "other") if order == "dmy" else ("other", "first")
     hour = pl.coalesce(pl.col("hour") % 12 + pl.col("half"), "hour")
@@ -187,9 +210,8 @@ def parse_times(cells: pl.Series, order: str | None) -> pl.Series:
     refuse(
         cells,
         times.is_null(),
-        "That is not a date. Write it as 2020-04-03, or leave the cell empty"
-        + or_set("missing", "the words that mean no date")
-        + ".",
+        "That is not a date. Write it as 2020-04-03, or leave the cell empty.",
+        "missing",
     )
     return times.alias(cells.name)
 

@@ -1,19 +1,42 @@
 """Writing a table of patients for the user to open."""
 
+import re
 from pathlib import Path
 
 import polars as pl
 
 from riskset.core.errors import InputError
-from riskset.core.files import replacing
+from riskset.core.files import check_folder, replacing
+from riskset.core.table_files import open_table
 
 _FORMULA = r"^([=+@\t\r]|-[^\d]|-\d+[^\d])"  # A negative whole number is an id, not a sum.
 
 
 def check_table_path(path: Path) -> None:
-    """Refuse a file name whose ending says neither CSV nor Parquet, before any work is done."""
+    """Refuse a path at which no CSV or Parquet file can be written, before any work is done."""
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"Cannot tell how to write {path}. End its name in .csv or .parquet.")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file to write.")
+    check_folder(path.parent)
+
+
+def check_not_data(path: Path, own_columns: str) -> None:
+    """Refuse to write over a table, such as the records, unless the same command wrote it.
+
+    `own_columns` is a pattern that the command's columns match, after the patient's id.
+    """
+    if not path.exists() or not path.stat().st_size:
+        return
+    try:
+        file = open_table(path)
+        names = file.columns[1:]
+        own = bool(names) and all(re.fullmatch(own_columns, name) for name in names)
+        is_data = not own and (file.typed or any(file.numbered_rows()))
+    except InputError:  # Text may only need an option, such as its encoding.
+        is_data = path.suffix.lower() == ".csv"
+    if is_data:
+        raise InputError(f"{path} holds another table, which is kept. Choose another name.")
 
 
 def write_table(table: pl.DataFrame, path: Path) -> None:

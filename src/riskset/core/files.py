@@ -1,5 +1,6 @@
 """Writing files so that a failure leaves what was there before."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -9,6 +10,15 @@ from pathlib import Path
 from riskset.core.errors import InputError
 
 _SCRATCH = ".riskset-"
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse a folder that could be neither made nor written in, before any work is done."""
+    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is a file, where a folder is needed. Choose another path.")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"You may not write in {nearest}. Choose another folder.")
 
 
 @contextmanager
@@ -36,4 +46,6 @@ def replacing(path: str | Path) -> Iterator[Path]:
     with staging(target.parent, target) as scratch:
         draft = scratch / target.name
         yield draft
+        if target.is_file():  # Its owner may have closed it to other users.
+            shutil.copymode(target, draft)
         draft.replace(target)

@@ -1,16 +1,19 @@
 """Table files of each kind, opened as far as their column names and raw cells."""
 
+import codecs
 import csv
 import gzip
+import io
 import re
 import shutil
 import tempfile
 import weakref
+import zipfile
 import zlib
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
@@ -22,14 +25,20 @@ from riskset.core import table_layout as layout
 from riskset.core.cells import BadCells
 from riskset.core.errors import InputError, listing, plural
 from riskset.core.sql import connect, sql_name, sql_paths, sql_text
-from riskset.core.table_options import TableOptions, or_set
+from riskset.core.table_options import NoOptions, TableOptions
 
-MAX_COLUMNS = 20_000
+MAX_COLUMNS, MAX_SHEET_CELLS = 20_000, 100_000_000
 
 _TEXT = (".csv", ".tsv", ".txt", ".tab", ".psv")
 _EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
-_STATISTICAL = {".sas7bdat": "sas7bdat", ".xpt": "xport", ".dta": "dta", ".sav": "sav"}
+_STATISTICAL = {
+    ".sas7bdat": "sas7bdat",
+    ".xpt": "xport",
+    ".dta": "dta",
+    ".sav": "sav",
+    ".zsav": "sav",
+}
 SUFFIXES = (*_TEXT, *(f"{suffix}.gz" for suffix in _TEXT), *_EXCEL, *_PARQUET, *_STATISTICAL)
 
 
@@ -54,10 +63,13 @@ class TableFile(ABC):
         Whether a program wrote the file with types, so that its text needs no cleaning.
     semicolons
         Whether they separate the cells, as they do where 1.234 is over a thousand.
+    categories
+        The columns that the file itself calls categorical.
     """
 
     columns: list[str]
     typed = semicolons = False
+    categories: Collection[str] = ()
 
     def __init__(self, path: Path, options: TableOptions) -> None:
         self.path, self.options = path, options
@@ -68,7 +80,7 @@ class TableFile(ABC):
 
     def frame(self, columns: Sequence[str]) -> pl.DataFrame:
         """Those columns, in memory."""
-        with connect() as connection, reading(self.path):
+        with connect() as connection, reading(self.path, options=self.options):
             names = ", ".join(map(sql_name, columns))
             return connection.sql(f"SELECT {names} FROM {self.sql(connection, columns)}").pl()
 
@@ -86,7 +98,7 @@ class TableFile(ABC):
         where = "" if first is None else f" ({'first in ' if count > 1 else ''}row {first:,})"
         return InputError(
             f"Column {column!r} of {self.path} holds {listing(bad.values, 3)} in "
-            f"{plural(count, 'row')}{where}. {bad.problem}"
+            f"{plural(count, 'row')}{where}. {bad.problem}{self.options.offer(*bad.options)}"
         )
 
     def _name_columns(self, header: Sequence[Any]) -> None:
@@ -105,15 +117,19 @@ class TableFile(ABC):
             )
 
 
-def open_table(path: str | Path, options: TableOptions, scratch: Path | None = None) -> TableFile:
+def open_table(
+    path: str | Path, options: TableOptions | None = None, scratch: Path | None = None
+) -> TableFile:
     """Open a table by its ending; anything unknown is taken for delimited text."""
-    path = Path(path)
-    if not path.is_file():
-        raise InputError(f"There is no file {path}. Check the path.")
+    path, options = Path(path), options or NoOptions()
     suffix = suffix_of(path)
-    if options.sheet is not None and suffix not in _EXCEL:
-        raise InputError(f"{path} is not a workbook, so it has no sheets. Remove that option.")
-    with reading(path):
+    with reading(path, options=options):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Name the table's file.")
+        if not path.is_file():
+            raise InputError(f"There is no file {path}. Check the path.")
+        if options.sheet is not None and suffix not in _EXCEL:
+            raise InputError(f"{path} is not a workbook, so it has no sheets. Remove that option.")
         if suffix in _EXCEL:
             return Workbook(path, options)
         if suffix in _PARQUET:
@@ -124,7 +140,9 @@ def open_table(path: str | Path, options: TableOptions, scratch: Path | None = N
 
 
 @contextmanager
-def reading(path: Path, *errors: type[Exception]) -> Iterator[None]:
+def reading(
+    path: Path, *errors: type[Exception], options: TableOptions | None = None
+) -> Iterator[None]:
     """Turn a library's complaint about a file into an `InputError`."""
     complaints: tuple[type[Exception], ...]
     complaints = (duckdb.Error, OSError, EOFError, UnicodeError, zlib.error, csv.Error, *errors)
@@ -137,15 +155,17 @@ def reading(path: Path, *errors: type[Exception]) -> Iterator[None]:
         ) from None
     except complaints as error:
         # Not chained, and not quoted in full: DuckDB prints the patient's row.
-        raise InputError(f"Could not read {path}. {_cause(error)}") from None
+        cause = _cause(error, options or TableOptions())
+        raise InputError(f"Could not read {path}. {cause}") from None
 
 
-def _cause(error: Exception) -> str:
-    message = str(error)
+def _cause(error: Exception, options: TableOptions) -> str:
+    message = getattr(error, "strerror", None) or str(error)
     line = re.search(r"CSV Error on Line: (\d+)", message)
-    where = f"Row {line[1]}" if line else "It"
+    where = f"Row {int(line[1]):,}" if line else "It"
     if isinstance(error, UnicodeError) or "Invalid unicode" in message:
-        return f"{where} is not in the expected encoding. Save it as UTF-8{or_set('encoding')}."
+        problem = f"{where} is not text in the expected encoding. Save it as CSV in UTF-8."
+        return problem + options.offer("encoding")
     if widths := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
         more = "more" if int(widths[2]) > int(widths[1]) else "fewer"
         return (
@@ -153,9 +173,24 @@ def _cause(error: Exception) -> str:
             "table, put quotes around text that holds the separator, and check that the file "
             "is complete."
         )
-    if line:
-        return f"{where} is malformed. Look for a quote that is never closed."
+    if "Maximum line size" in message:
+        return f"{where} is over 2 MB long. Look for a quote that is never closed, or use Parquet."
+    if line or "CSV Parser state machine" in message:
+        return f"{where} is malformed. Look for a quote that is never closed, or mixed line ends."
     return f"{message.strip().splitlines()[0].rstrip('.')}. Check it, or export it again."
+
+
+def _encoding_of(sample: bytes) -> str:
+    """UTF-8, UTF-16 or Windows-1252. Given more to choose from, the library misreads Zürich."""
+    from charset_normalizer import from_bytes
+
+    known = ["utf_8", "utf_16", "cp1252"]
+    matches = from_bytes(sample, cp_isolation=known, threshold=10, preemptive_behaviour=False)
+    # Its own first choice turns ≥ into â‰¥. Bytes do not form UTF-8 by accident.
+    best = max(matches, key=lambda match: match.multi_byte_usage, default=None)
+    if best is None or "\0" in str(best):
+        raise UnicodeError
+    return best.encoding
 
 
 class Delimited(TableFile):
@@ -167,13 +202,18 @@ class Delimited(TableFile):
         super().__init__(path, options)
         self._scratch = scratch
         with self._open("rb") as file:
-            sample = file.read(layout.SAMPLE_BYTES)
-        self._encoding = options.encoding or layout.encoding_of(sample)
-        mixed_ends = 0 < sample.count(b"\r\n") < sample.count(b"\n")
-        self._untidy = mixed_ends or re.search(rb"\n +\t*\r?(\n|$)", sample) is not None
-        self.delimiter = layout.separator_of(self._rows)
+            start = file.read(layout.SAMPLE_SIZE)
+        if len(start) == layout.SAMPLE_SIZE:
+            start = start[: start.rfind(b"\n")]  # Never half a letter.
+        self._encoding = codecs.lookup(options.encoding or _encoding_of(start)).name
+        mixed_ends = 0 < start.count(b"\r\n") < start.count(b"\n")
+        self._untidy = mixed_ends or re.search(rb"\n +\t*\r?(\n|$)", start) is not None
+        with self._text() as text:
+            sample = text.read(layout.SAMPLE_SIZE)
+        self.delimiter = layout.separator_of(sample)
         self.semicolons = self.delimiter == ";"
-        self._header, names = layout.header_of(self._rows(self.delimiter), path)
+        rows = layout.split(io.StringIO(sample), self.delimiter)
+        self._header, names = layout.header_of(rows, path)
         self._name_columns(names)
 
     def sql(self, connection: duckdb.DuckDBPyConnection, columns: Sequence[str]) -> str:
@@ -186,16 +226,17 @@ class Delimited(TableFile):
         )
 
     def numbered_rows(self) -> Iterator[tuple[int, Sequence[Any]]]:
-        return layout.numbered(self._rows(self.delimiter), skip=self._header + 1)
+        with reading(self.path, options=self.options), self._text() as text:
+            yield from layout.numbered(layout.split(text, self.delimiter), skip=self._header + 1)
 
     def _open(self, mode: str, **how: Any) -> IO[Any]:
         opener: Any = gzip.open if self.path.suffix.lower() == ".gz" else open
         return opener(self.path, mode, **how)
 
-    def _rows(self, delimiter: str) -> Iterator[list[str]]:
-        encoding = "utf-8-sig" if self._encoding == "utf-8" else self._encoding
-        with self._open("rt", encoding=encoding, newline="") as text:
-            yield from csv.reader(text, delimiter=delimiter)
+    def _text(self) -> IO[str]:
+        return self._open(
+            "rt", encoding="utf-8-sig" if self._encoding == "utf-8" else self._encoding
+        )
 
     @cached_property
     def _uniform(self) -> Path:
@@ -205,7 +246,7 @@ class Delimited(TableFile):
         folder = Path(tempfile.mkdtemp(prefix="riskset-", dir=self._scratch))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         copy = folder / "table.csv"
-        with self._open("rt", encoding=self._encoding) as text, copy.open("w", -1, "utf-8") as out:
+        with self._text() as text, copy.open("w", encoding="utf-8") as out:
             out.writelines("\n" if line.isspace() else line for line in text)
         return copy
 
@@ -221,6 +262,24 @@ class Parquet(TableFile):
         self._scan += ")" if parts else ", hive_partitioning = false)"
         with connect() as connection, reading(path):
             self._name_columns(connection.sql(f"FROM {self._scan}").columns)
+        # DuckDB knows neither categories nor durations, of which it would give bare ticks.
+        with reading(path, pl.exceptions.PolarsError):
+            schema = pl.scan_parquet((parts or [path])[0], glob=False).collect_schema()
+        self._types = {" ".join(name.split()): dtype for name, dtype in schema.items()}
+        self.categories = [
+            name for name, dtype in self._types.items() if dtype in (pl.Categorical, pl.Enum)
+        ]
+
+    def frame(self, columns: Sequence[str]) -> pl.DataFrame:
+        return (
+            super()
+            .frame(columns)
+            .with_columns(
+                pl.col(name).cast(self._types[name]).dt.total_days(fractional=True)
+                for name in columns
+                if self._types.get(name) == pl.Duration
+            )
+        )
 
     def sql(self, connection: duckdb.DuckDBPyConnection, columns: Sequence[str]) -> str:
         return f"{self._scan} AS stored({', '.join(map(sql_name, self.columns))})"
@@ -251,6 +310,7 @@ class Workbook(_InMemory):
                 raise InputError(
                     f"{path} has no sheet {sheet!r}. Choose from {listing(book.sheet_names, 15)}."
                 )
+            _check_extent(path, book.sheet_names.index(sheet) + 1)
             text = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string")
             self._text = text.to_polars()
             self._header, names = layout.header_of(self._text.iter_rows(), path)
@@ -272,11 +332,27 @@ class Workbook(_InMemory):
         return (typed if exact else text).alias(name)
 
 
+def _check_extent(path: Path, sheet: int) -> None:
+    """The library allocates every cell up to the last, and aborts the process if it cannot."""
+    with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(path) as book:
+        start = book.open(f"xl/worksheets/sheet{sheet}.xml").read(4096).decode("latin-1")
+        if last := re.search(r'<dimension ref="\w+:(([A-Z]+)(\d+))"', start):
+            width = sum(26**n * (ord(letter) - 64) for n, letter in enumerate(last[2][::-1]))
+            if width * int(last[3]) > MAX_SHEET_CELLS:
+                raise InputError(
+                    f"The sheet in {path} reaches to {last[1]}, and the limit is "
+                    f"{MAX_SHEET_CELLS:,} cells. Copy the table to a new sheet, or save it as CSV."
+                )
+
+
 class Statistical(_InMemory):
     """SAS, Stata and SPSS files. Value labels are not applied: 1 stays 1."""
 
     def __init__(self, path: Path, options: TableOptions) -> None:
         super().__init__(path, options)
+        # Alone of these, a transport file does not count its rows; but it comes in blocks of 80.
+        if path.suffix.lower() == ".xpt" and path.stat().st_size % 80:
+            raise InputError(f"{path} is cut short, or is no SAS transport file. Export it again.")
         self._stored = self._read(metadataonly=True)[1].column_names
         self._name_columns(self._stored)
 

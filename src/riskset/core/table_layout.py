@@ -1,21 +1,31 @@
-"""Finds a saved table's encoding, separator and header from its first rows.
+"""Finds a saved table's separator and header from its first rows.
 
-DuckDB's sniffer will not do: it takes decimal commas for separators, and skips rows that disagree.
+The sniffers of DuckDB and of `csv` will not do: they take decimal commas for separators, a title
+misleads them, and DuckDB's skips the rows above one that has a cell too many.
 """
 
 import csv
+import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from riskset.core.errors import InputError
 
-SAMPLE_BYTES, _SAMPLE_ROWS = 4_000_000, 50
+SAMPLE_SIZE, _SAMPLE_ROWS = 4_000_000, 50
 
 Row = Sequence[Any]
+
+# The module has one limit for the whole process, which is less than a long clinical note.
+csv.field_size_limit(max(csv.field_size_limit(), SAMPLE_SIZE))
+
+
+def split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    """Rows of cells, split as DuckDB splits them."""
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def text_of(cell: Any) -> str:
@@ -28,28 +38,11 @@ def numbered(rows: Iterable[Row], skip: int = 0) -> Iterator[tuple[int, Row]]:
     return ((n, row) for n, row in enumerate(rows, 1) if n > skip and any(map(text_of, row)))
 
 
-def encoding_of(sample: bytes) -> str:
-    """UTF-8, UTF-16 or Windows-1252."""
-    from charset_normalizer import from_bytes
-
-    whole_lines = sample[: sample.rfind(b"\n")] if len(sample) == SAMPLE_BYTES else sample
-    known = ["utf_8", "utf_16", "cp1252"]
-    best = from_bytes(
-        whole_lines, cp_isolation=known, threshold=10, preemptive_behaviour=False
-    ).best()
-    if best is None or (b"\0" in sample and best.encoding != "utf_16"):
-        raise UnicodeError
-    return best.encoding.replace("_", "-")
-
-
-def separator_of(rows_split_by: Callable[[str], Iterable[Row]]) -> str:
+def separator_of(sample: str) -> str:
     """The mark that splits most rows into one number of cells; for a lone column, a comma."""
 
     def agreement(mark: str) -> int:
-        try:
-            width, count = _usual_width(islice(rows_split_by(mark), _SAMPLE_ROWS))
-        except csv.Error:  # Under the wrong mark, a wide row is one overlong cell.
-            return 0
+        width, count = _usual_width(islice(split(io.StringIO(sample), mark), _SAMPLE_ROWS))
         return count if width > 1 else 0
 
     counts = {mark: agreement(mark) for mark in "\t;|,"}

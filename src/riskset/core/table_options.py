@@ -8,6 +8,14 @@ from pydantic import field_validator
 from riskset.core.errors import InputError
 from riskset.core.settings import Section
 
+_OFFERS = {
+    "date_order": 'Or set {} to "dmy" or "mdy".',
+    "decimal": 'Or set {} to "." or ",".',
+    "missing": "Or list the words that mean no value under {}.",
+    "encoding": 'Or set {} to the one that it has, such as "cp1252".',
+    "categories": "If the column holds categories, name it under {}.",
+}
+
 
 class TableOptions(Section):
     """Settles what a file leaves open. Most files need none of these.
@@ -36,12 +44,23 @@ class TableOptions(Section):
     @classmethod
     def _known_encoding(cls, name: str | None) -> str | None:
         try:
+            "".encode(name or "utf-8")  # The lookup alone would let in codecs such as "hex".
             return name and codecs.lookup(name).name
         except LookupError:
             raise InputError(f'{name!r} is not an encoding. An example is "cp1250".') from None
 
+    def spelling(self, option: str) -> str | None:
+        """How this file's user would write an option; None if they have no such option."""
+        return option if option in TableOptions.model_fields else None
 
-def or_set(option: str, how: str = "") -> str:
-    """Ends a remedy with the option that spares editing the file, for the files that have it."""
-    flag = f"--{option.replace('_', '-')}"
-    return f"; or set {option} in [records], or {flag} for a ready table{how and f', to {how}'}"
+    def offer(self, *options: str) -> str:
+        """Sentences to end a message, on those of the options that this file's user can set."""
+        spelled = {option: self.spelling(option) for option in options}
+        return "".join(f" {_OFFERS[key].format(word)}" for key, word in spelled.items() if word)
+
+
+class NoOptions(TableOptions):
+    """For a file about which nothing can be said, such as a code list."""
+
+    def spelling(self, option: str) -> None:
+        return None

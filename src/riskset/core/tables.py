@@ -1,6 +1,7 @@
 """The one reader for ready tables, review sheets and code lists."""
 
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -9,11 +10,12 @@ import polars as pl
 
 from riskset.core import cells
 from riskset.core.errors import InputError, listing, plural, suggestion
-from riskset.core.table_files import TableFile, folded, open_table
-from riskset.core.table_options import TableOptions, or_set
+from riskset.core.table_files import Parquet, TableFile, Workbook, folded, open_table
+from riskset.core.table_options import TableOptions
 
 __all__ = ["TableOptions", "file_rows", "find_column", "read_table", "yes_no"]
 
+_MANY = 10  # More distinct numbers than a column of categories usually has.
 _ANSWERS = dict.fromkeys(["1", "1.0", "y", "yes", "t", "true"], True)
 _ANSWERS |= dict.fromkeys(["0", "0.0", "n", "no", "f", "false"], False)
 
@@ -36,20 +38,28 @@ def read_table(
     Parameters
     ----------
     text
-        Columns to keep as text, such as codes and categories; True for all. Only an empty cell
+        Columns to keep as text, such as codes; True for all. Only an empty cell
         is missing in them, as `NA` may be sodium.
     ids
-        Columns of identifiers: text too, in which `NA` is missing and `12.0` is `12`.
+        Identifiers and categories: text too, in which `NA` is missing and `12.0` is `12`.
     dates
         Columns that must be dates, which lets 20200403 be one.
     columns
         Read only these, which must exist. The other arguments may name absent columns.
     options
-        What the user said about the file.
+        What the user said about the file. Without them, a message offers none as a remedy.
     """
-    file = open_table(path, options or TableOptions())
+    file = open_table(path, options)
+    if file.options.encoding and isinstance(file, Workbook | Parquet):
+        raise InputError(f"{path} is not a text file, so it needs no encoding. Remove that option.")
     wanted = [find_column(file.columns, name, str(path)) for name in columns or ()]
-    return parse_columns(file, wanted or file.columns, text=text, ids=ids, dates=dates)
+    table = parse_columns(file, wanted or file.columns, text=text, ids=ids, dates=dates)
+    labels = set(map(folded, ids))
+    return table.with_columns(
+        cells.parse_labels(own)
+        for own in table.select(pl.col(pl.String))
+        if folded(own.name) in labels
+    )
 
 
 def parse_columns(
@@ -61,21 +71,25 @@ def parse_columns(
     dates: Collection[str] = (),
 ) -> pl.DataFrame:
     """`read_table` for a file that is already open, with `columns` as it spells them."""
-    raw = file.frame(list(dict.fromkeys(columns))).with_columns(
-        pl.selectors.string().str.strip_chars().replace("", None),
-        pl.selectors.float().fill_nan(None),
-    )
-    filled = raw.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    columns = list(dict.fromkeys(columns))
+    if patterns := [name for name in columns if re.fullmatch(r"\*|\^.*\$", name)]:  # To Polars.
+        raise InputError(
+            f"A column cannot be called {listing(patterns)}. Rename it in {file.path}."
+        )
+    raw = _trimmed(file, columns)
+    filled = _is_filled(raw)
     # A row may be empty in these columns only, and is then still a row.
     if not filled.all() and raw.width < len(file.columns):
-        filled = _filled_rows(file)
+        filled = _is_filled(_trimmed(file, file.columns))
     raw = raw.filter(filled)
     _refuse_totals(file, raw)
 
     text = raw.columns if text is True else text or ()
-    named = {"text": text, "dates": dates, "ids": ids}
+    named = {"categories": file.categories, "text": text, "dates": dates, "ids": ids}
     kinds = {folded(name): kind for kind, names in named.items() for name in names}
-    reader, parsed = _Reader(file, raw), []
+    # A code such as 428.0 says nothing of how the file writes its numbers.
+    evidence = [own for own in raw if kinds.get(folded(own.name)) in (None, "dates")]
+    reader, parsed = _Reader(file, evidence), []
     for number, column in enumerate(raw, 1):
         if column.name == f"column_{number}" and column.null_count() == len(column):
             continue
@@ -96,22 +110,32 @@ def _refuse_totals(file: TableFile, raw: pl.DataFrame) -> None:
             raise InputError(f"The last row of {file.path} is headed {first[-1]!r}. Remove it.")
 
 
-def _filled_rows(file: TableFile) -> pl.Series:
-    filled = pl.all().cast(pl.String).str.strip_chars().str.len_bytes() > 0
-    return file.frame(file.columns).select(pl.any_horizontal(filled.fill_null(False))).to_series()
+def _trimmed(file: TableFile, columns: Sequence[str]) -> pl.DataFrame:
+    return file.frame(columns).with_columns(
+        pl.selectors.string().str.strip_chars().replace("", None),
+        pl.selectors.float().fill_nan(None),
+    )
+
+
+def _is_filled(rows: pl.DataFrame) -> pl.Series:
+    return rows.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
 
 
 class _Reader:
     """Types the columns of one file. What one column leaves open, the others may settle."""
 
-    def __init__(self, file: TableFile, raw: pl.DataFrame) -> None:
-        self._file, self._options, self._raw = file, file.options, raw
+    def __init__(self, file: TableFile, evidence: Sequence[pl.Series]) -> None:
+        self._file, self._options, self._evidence = file, file.options, evidence
 
     def read(self, column: pl.Series, kind: str | None) -> pl.Series:
+        if column.dtype.is_nested() or column.dtype == pl.Binary:
+            return column
         if kind == "text":
             return cells.parse_identifiers(column, code=True)
-        if self._options.missing and not column.dtype.is_nested():
+        if self._options.missing:
             column = cells.without_missing(column, self._options.missing)
+        if kind == "categories":
+            return cells.parse_labels(cells.without_missing(column)).cast(pl.Categorical)
         if column.dtype != pl.String and not (kind == "dates" and column.dtype.is_numeric()):
             return cells.parse_identifiers(column) if kind == "ids" else _stored(column)
         if kind is None:
@@ -126,32 +150,38 @@ class _Reader:
             column = cells.without_missing(column)
         if _has_codes(column):
             return column
-        plain = numbers.null_count() == column.null_count()
-        if plain and not (self._file.semicolons or self._options.decimal == ","):
+        if numbers.null_count() == column.null_count() and not self._may_group_by_points(column):
             return _narrowed(numbers)
 
-        distinct = column.drop_nulls().unique()
-        is_date = column.is_in(distinct.filter(cells.looks_like_date(distinct)).to_list())
-        if _mostly(is_date, column):
+        distinct = column.drop_nulls().unique(maintain_order=True)
+        if _mostly(column, distinct.filter(cells.looks_like_date(distinct))):
             return self._dates(column)
-        if distinct.str.to_lowercase().is_in(["true", "false"]).all() and len(distinct):
+        if distinct.str.to_lowercase().is_in(["true", "false"]).all():
             return column.str.to_lowercase() == "true"
-        if not distinct.str.contains(r"\d").any():
-            return column.str.normalize("NFC")  # Or an accent could make two categories of one.
-        return self._numbers(column, distinct)
+        is_number = cells.looks_like_number(distinct)
+        if _mostly(column, distinct.filter(is_number)):
+            problem = "The rest of the column is numbers. Correct or empty those cells."
+            cells.refuse(distinct, ~is_number, problem, "missing", "categories")
+            return self._numbers(column, distinct)
+        has_unit = cells.has_unit(distinct)
+        if has_unit.sum() > _MANY and _mostly(column, distinct.filter(has_unit | is_number)):
+            cells.refuse(distinct, has_unit, "Write numbers without their unit.", "categories")
+        return cells.parse_labels(column)
+
+    def _may_group_by_points(self, column: pl.Series) -> bool:
+        """Whether 1.234 might be over a thousand in a column that reads as plain numbers."""
+        doubtful = column.str.contains(cells.EITHER_MARK).sum()
+        if not doubtful or self._options.decimal:
+            return bool(doubtful)
+        if column.str.contains(".", literal=True).sum() > doubtful:
+            return False
+        return self._file.semicolons or self._file_mark == ","
 
     def _numbers(self, column: pl.Series, distinct: pl.Series) -> pl.Series:
-        is_number = cells.parse_numbers(distinct, ".").is_not_null()
-        if not _mostly(column.is_in(distinct.filter(is_number).to_list()), column):
-            return column
-        cells.refuse(
-            distinct,
-            ~is_number,
-            "The rest of the column is numbers. Correct or empty those cells"
-            + or_set("missing", "the words that mean no value")
-            + ". If it holds categories, write them all as words, or use --categories.",
-        )
-        mark = self._options.decimal or cells.decimal_mark(distinct) or self._file_mark
+        mark = self._options.decimal or cells.decimal_mark(distinct)
+        # Without semicolons, a 1,2 elsewhere may be a list: too little to make 1.234 a thousand.
+        if mark is None and (self._file.semicolons or distinct.str.contains(",").any()):
+            mark = self._file_mark
         return _narrowed(column.replace_strict(distinct, cells.parse_numbers(distinct, mark)))
 
     def _dates(self, column: pl.Series) -> pl.Series:
@@ -162,7 +192,7 @@ class _Reader:
 
     @cached_property
     def _all_cells(self) -> pl.Series:
-        return cells.stacked([column.unique() for column in self._raw.select(pl.col(pl.String))])
+        return cells.stacked([own.unique() for own in self._evidence if own.dtype == pl.String])
 
     @cached_property
     def _file_mark(self) -> str | None:
@@ -178,11 +208,11 @@ def _has_codes(column: pl.Series) -> bool:
     return bool(column.str.contains(rf"^(0\d+(\.\d+)?|\d{{{cells.EXACT_DIGITS + 1},}})$").any())
 
 
-def _mostly(fits: pl.Series, column: pl.Series) -> bool:
-    """Whether the cells that do not fit are strays: a minority, or a word or two among many."""
-    if fits.sum() * 2 > column.count():
+def _mostly(column: pl.Series, fitting: pl.Series) -> bool:
+    """Whether all but these distinct values are strays: a minority, or a word or two among many."""
+    if column.is_in(fitting.implode()).sum() * 2 > column.count():
         return True
-    return column.filter(fits).n_unique() > 10 and column.filter(~fits).n_unique() <= 3
+    return len(fitting) > _MANY and column.drop_nulls().n_unique() - len(fitting) <= 3
 
 
 def _narrowed(numbers: pl.Series) -> pl.Series:
@@ -220,7 +250,7 @@ def file_rows(path: str | Path, mask: Iterable[bool], options: TableOptions | No
     As in `2 rows (rows 5, 19 of review.csv)`, numbered as a spreadsheet shows them.
     """
     marks = [bool(mark) for mark in mask]
-    rows = zip(marks, open_table(path, options or TableOptions()).numbered_rows(), strict=False)
+    rows = zip(marks, open_table(path, options).numbered_rows(), strict=False)
     first = list(islice((number for mark, (number, _) in rows if mark), 5))
     count = sum(marks)
     where = f"{'row' if count == 1 else 'rows'} {listing(first)}{', ...' if count > 5 else ''}"
