@@ -12,8 +12,8 @@ import polars as pl
 
 import riskset as rs
 from riskset.incidence import choose_charts, regression
-from riskset.incidence.estimate import with_intervals
 from riskset.incidence.follow_up import FollowUpModel
+from riskset.incidence.intervals import with_intervals
 from riskset.incidence.pooled import pooled_bandwidths
 from riskset.incidence.scornet import local_features, local_imputation, scornet_bandwidths
 from riskset.incidence.status import CurrentStatus, Roles

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
@@ -5,7 +7,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import riskset as rs
-from riskset.incidence.estimate import with_intervals
+from riskset.incidence.intervals import with_intervals
 from riskset.incidence.kernels import Estimate
 from riskset.incidence.status import CurrentStatus, Roles
 
@@ -83,14 +85,64 @@ def test_printing_and_plotting():
     assert_allclose(ax.lines[1].get_ydata(), found.table["estimate"][100:])
 
 
+def test_limits_by_hand_where_sixteen_patients_all_agree():
+    """One patient in 18 is the least error, and Wilson's limit is 3.8415 / (16 + 3.8415)."""
+    found = Estimate(np.array([0.0, 1.0]), np.zeros(2), 1, 1)
+    table = with_intervals(np.arange(2), found, 0.95, 16)
+    assert_allclose(table["se"], 1 / 18)
+    assert table["upper"][0] >= 0.1936
+    assert table["lower"][1] <= 1 - 0.1936
+    assert with_intervals(np.arange(2), found, 0.5, 1)["upper"][0] >= 0.4549 / 1.4549
+
+
+@pytest.mark.parametrize("method", ["pooled", "scornet", "ipcw", "weibull", "cox"])
+@pytest.mark.filterwarnings("ignore::riskset.RisksetWarning")
+def test_no_interval_closes_where_the_labels_show_no_scatter(method):
+    """Twenty charts say no up to some time and yes after it, so any model fits them exactly."""
+    end = np.linspace(1, 10, 400)
+    label = np.where(np.arange(400) % 20 == 0, end > 5, np.nan)
+    data = {"follow_up": end, "label": label, "screen": np.ones(400)}
+    resamples = 5 if method == "cox" else None
+    table = estimate(data, method=method, times=[1, 3, 8, 10], bootstrap=resamples).table
+    assert table["se"].min() > 0.02
+    assert (table["upper"] - table["lower"]).min() > 0.15  # Wilson's for 20 alike is 0.16.
+
+
+@pytest.mark.parametrize("method", ["pooled", "scornet", "ipcw", "weibull"])
+@pytest.mark.parametrize("screened", [False, True])
+@pytest.mark.filterwarnings("ignore::riskset.RisksetWarning")
+def test_one_patient_at_the_longest_follow_up_settles_nothing(method, screened):
+    last = pl.col("follow_up") == pl.col("follow_up").max()
+    table = TABLE.with_columns(
+        follow_up=pl.when(last).then(99).otherwise("follow_up"),
+        screen=pl.when(last).then(screened).otherwise("screen"),
+        label=pl.when(last).then(int(screened)).otherwise("label"),
+    )
+    row = estimate(table, method=method, times=99).table.row(0, named=True)
+    assert row["upper"] - row["lower"] > 0.75
+
+
 def test_right_censored_methods_refuse_current_status():
-    status = CurrentStatus.read(TABLE, Roles("follow_up", "label", "screen"))
-    with pytest.raises(rs.InputError, match="not CurrentStatus"):
-        rs.kaplan_meier(status)
-    with pytest.raises(rs.InputError, match="not CurrentStatus"):
-        rs.Cox().fit(TABLE[["z0"]], status)
+    status, X = CurrentStatus.read(TABLE, Roles("follow_up", "label", "screen")), TABLE[["z0"]]
+    models = rs.Cox, rs.FineGray, rs.CoxNet, rs.SurvivalForest, rs.SurvivalBoost, rs.AutoSurvival
+    for use in (
+        rs.kaplan_meier,
+        rs.nelson_aalen,
+        rs.cumulative_incidence,
+        partial(rs.logrank, by=TABLE["arm"]),
+        partial(rs.concordance, score=TABLE["z0"]),
+        *(partial(model().fit, X) for model in models),
+    ):
+        with pytest.raises(rs.InputError, match="not CurrentStatus"):
+            use(status)
     with pytest.raises(rs.InputError, match="event is missing"):
         rs.outcome(TABLE["follow_up"], TABLE["label"])
+
+
+def test_follow_up_that_stops_at_the_first_code_is_refused():
+    stopped = TABLE.with_columns(follow_up=pl.min_horizontal("follow_up", "code_time"))
+    with pytest.raises(rs.InputError, match="Follow-up ends at the first code, 'code_time'"):
+        estimate(stopped, code_times=["code_time"])
 
 
 REVIEWED = pl.col("label").is_not_null()
@@ -118,6 +170,10 @@ PROBABILITY = {"sampling_probability": "rho"}
         (TABLE.with_columns(entry=-pl.col("follow_up")), {"baseline": ["entry"]}, "date of entry"),
         (TABLE, {"baseline": ["z1"]}, "no column 'z1'"),
         (TABLE, {"surrogates": ["label"]}, "named twice"),
+        (TABLE, {"follow_up": TABLE["follow_up"]}, "by its name, as text, not as Series"),
+        (TABLE, {"by": ["arm"]}, "by its name, as text, not as list"),
+        (TABLE, {"random_state": -1}, "random_state must be"),
+        (TABLE, {"bandwidths": 2}, "two numbers of at least"),
         (TABLE, {"by": "z0"}, "2,000 groups"),
         (TABLE, {"times": [5, 500]}, "unknown at 500"),
         (TABLE, {"times": []}, "from 1 to 2,000"),

@@ -11,10 +11,13 @@ import polars as pl
 from riskset.core.arrays import Floats, Seed, Vector, as_floats, as_times
 from riskset.core.errors import InputError, check_choice, plural, warn
 from riskset.core.frames import Frame, as_frame
+from riskset.core.options import as_generator
 from riskset.core.progress import step
+from riskset.core.roles import check_names
 from riskset.curves.groups import in_group, split
-from riskset.curves.intervals import check_level, limits, normal_quantile
+from riskset.curves.intervals import check_level
 from riskset.incidence import regression
+from riskset.incidence.intervals import patients_behind, with_intervals
 from riskset.incidence.kernels import Estimate
 from riskset.incidence.pooled import pooled, pooled_bandwidths
 from riskset.incidence.result import ReviewedIncidence
@@ -24,7 +27,6 @@ from riskset.incidence.times import MAX_TIMES, check_gaps, check_times, default_
 
 _FEW_LABELS = 5
 _COX_RESAMPLES = 100
-_NEAREST_CERTAINTY = 1e-4
 _NARROWEST_BANDWIDTH = 1e-3  # In standard deviations of follow-up.
 
 
@@ -33,13 +35,14 @@ class _Method:
     fit: Callable[..., Estimate]
     bandwidths: Callable[[CurrentStatus], tuple[float, float]] | None = None
     imputes: bool = False
+    shares_labels: bool = False
 
 
 METHODS = {
-    "pooled": _Method(pooled, pooled_bandwidths, imputes=True),
+    "pooled": _Method(pooled, pooled_bandwidths, imputes=True, shares_labels=True),
     "scornet": _Method(scornet, scornet_bandwidths, imputes=True),
     "ipcw": _Method(ipcw, scornet_bandwidths),
-    "weibull": _Method(regression.weibull),
+    "weibull": _Method(regression.weibull, shares_labels=True),
     "cox": _Method(regression.cox),
 }
 
@@ -106,9 +109,9 @@ def reviewed_incidence(
     wanted = default_times(groups.values()) if times is None else _as_grid(times)
     ascending, order = np.unique(wanted, return_inverse=True)
     resamples = bootstrap or (_COX_RESAMPLES if method == "cox" else 0)
-    rng = np.random.default_rng(random_state)
+    rng = as_generator(random_state)
 
-    curves, samples = [], []
+    tables: list[list[pl.DataFrame]] = []
     for group, patients in groups.items():
         where = in_group(group)
         check_times(patients, ascending, where)
@@ -119,15 +122,18 @@ def reviewed_incidence(
         _warn_of_few_labels(found, where)
         if resamples:
             found = replace(found, se=_bootstrap_errors(fit, patients, resamples, rng))
+        widest = max(widths or scornet_bandwidths(patients))
+        behind = patients_behind(patients, ascending, widest, METHODS[method].shares_labels)
+        parts = (
+            with_intervals(ascending, found, level, behind)[order],
+            _diagnostics(ascending, found)[order],
+            _sample(patients, widths),
+        )
         named = [] if by is None else [pl.lit(group).alias("group")]
-        curves.append(with_intervals(ascending, found, level)[order].select(*named, pl.all()))
-        samples.append(_sample(patients, widths).select(*named, pl.all()))
-    table, checks = pl.concat(curves), ("effective_labels", "largest_weight")
-    diagnostics = table.drop("estimate", "se", "lower", "upper")
+        tables.append([part.select(*named, pl.all()) for part in parts])
+    table, diagnostics, sample = map(pl.concat, zip(*tables, strict=True))
     unused = () if METHODS[method].imputes else (*roles.surrogates, *roles.code_times)
-    return ReviewedIncidence(
-        method, table.drop(checks), diagnostics, pl.concat(samples), level, unused
-    )
+    return ReviewedIncidence(method, table, diagnostics, sample, level, unused)
 
 
 def _check_options(method: str, bandwidths: Any, bootstrap: int | None) -> None:
@@ -139,6 +145,7 @@ def _check_options(method: str, bandwidths: Any, bootstrap: int | None) -> None:
 
 
 def _groups(data: Frame, roles: Roles, by: str | None) -> dict[Any, CurrentStatus]:
+    check_names(by)
     patients = CurrentStatus.read(data, roles)
     if by is None or not len(patients):
         return {None: patients}
@@ -172,7 +179,8 @@ def _estimator(
     patients.check_overlap(where)
     widths = method.bandwidths(patients)
     if bandwidths is not None:
-        given, least = as_floats(bandwidths, "bandwidths"), _NARROWEST_BANDWIDTH * patients.spread
+        given = as_floats(np.atleast_1d(bandwidths), "bandwidths")
+        least = _NARROWEST_BANDWIDTH * patients.spread
         if len(given) != 2 or given.min() < least:
             raise InputError(
                 f"bandwidths must be two numbers of at least {least:.3g}, in the unit of "
@@ -209,25 +217,9 @@ def _bootstrap_errors(
     return np.std(estimates, axis=0, ddof=1)
 
 
-def with_intervals(times: Floats, found: Estimate, level: float) -> pl.DataFrame:
-    """The curve as a table, with limits that are stretched against its likely bias."""
-    estimate, se = found.estimate, found.se
-    centre = estimate.clip(_NEAREST_CERTAINTY, 1 - _NEAREST_CERTAINTY)
-    lower, upper = limits(centre, se, "logit", level)
-    # Near 0 or 1 the logit scale would stretch the far limit over the whole range.
-    reach = 2 * normal_quantile(level) * se
-    lower = lower.clip(estimate - reach, estimate) - np.maximum(found.bias, 0)
-    upper = upper.clip(estimate, estimate + reach) - np.minimum(found.bias, 0)
-    return pl.DataFrame(
-        {
-            "time": times,
-            "estimate": estimate,
-            "se": se,
-            "lower": lower.clip(0, 1),
-            "upper": upper.clip(0, 1),
-            "effective_labels": found.effective_labels,
-            "largest_weight": found.largest_weight,
-        }
+def _diagnostics(times: Floats, found: Estimate) -> pl.DataFrame:
+    return pl.DataFrame({"time": times}).with_columns(
+        effective_labels=found.effective_labels, largest_weight=found.largest_weight
     )
 
 

@@ -9,6 +9,7 @@ from scipy.special import expit
 from riskset.core.arrays import Bools, Floats, Seed
 from riskset.core.errors import InputError, check_choice, plural
 from riskset.core.frames import Frame
+from riskset.core.options import as_generator
 from riskset.incidence.follow_up import FollowUpModel
 from riskset.incidence.kernels import kernel_shares, linear_bins
 from riskset.incidence.status import CurrentStatus, Roles
@@ -40,9 +41,9 @@ def choose_charts(
     `sampling_probability`, which the estimate will need.
     """
     check_choice("design", design, DESIGNS)
-    if design == "random" and (baseline or code_times):
-        raise InputError("A random design uses no baseline or code times. Leave them out.")
     roles = Roles(follow_up, screen=screen, baseline=baseline, code_times=code_times)
+    if design == "random" and (roles.baseline or roles.code_times):
+        raise InputError("A random design uses no baseline or code times. Leave them out.")
     patients = CurrentStatus.read(data, roles)
     positives = np.flatnonzero(patients.screen)
     if not isinstance(charts, int | np.integer) or not 0 < charts <= len(positives):
@@ -50,7 +51,7 @@ def choose_charts(
             f"Cannot draw {charts!r} charts from {plural(len(positives), 'screen-positive')}. "
             "Ask for a whole number from 1 to that many."
         )
-    rng = np.random.default_rng(random_state)
+    rng = as_generator(random_state)
     if design == "random":
         sizes, order = np.ones(len(positives)), rng.permutation(len(positives))
     else:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, fields
 import numpy as np
 import polars as pl
 
-from riskset.core.arrays import Bools, Floats, Ints, as_floats, rows
-from riskset.core.errors import InputError, listing, plural, warn
+from riskset.core.arrays import Bools, Floats, Ints, rows
+from riskset.core.errors import InputError, plural, warn
 from riskset.core.frames import Frame, as_frame
+from riskset.core.roles import as_names, check_names, read_flags, read_numbers
 from riskset.prepare.design import Design
 from riskset.prepare.table import Table
 
@@ -33,12 +34,8 @@ class Roles:
 
     def __post_init__(self) -> None:
         for role in ("baseline", "surrogates", "code_times"):
-            given = getattr(self, role)
-            given = () if given is None else (given,) if isinstance(given, str) else tuple(given)
-            object.__setattr__(self, role, given)
-        names = self.columns
-        if repeated := sorted({name for name in names if names.count(name) > 1}):
-            raise InputError(f"Column {listing(repeated)} is named twice. Give each one role.")
+            object.__setattr__(self, role, tuple(as_names(getattr(self, role))))
+        check_names(*self.columns)
 
     @property
     def columns(self) -> list[str]:
@@ -78,7 +75,7 @@ class CurrentStatus:
     def read(cls, data: Frame, roles: Roles) -> "CurrentStatus":
         """Check a user's table."""
         frame = as_frame(data, columns=roles.columns)
-        follow_up = _numbers(frame, roles.follow_up)
+        follow_up = read_numbers(frame[roles.follow_up])
         if (negative := follow_up < 0).any():
             raise InputError(
                 f"Column {roles.follow_up!r} is negative in {rows(negative)}. "
@@ -86,11 +83,8 @@ class CurrentStatus:
             )
         screen = np.ones(len(frame), bool)
         if roles.screen is not None:
-            screen = _flags(frame, roles.screen) == 1
+            screen = read_flags(frame[roles.screen]) == 1
         label = _labels(frame, roles, screen)
-        code_times = np.empty((len(frame), len(roles.code_times)))
-        for j, name in enumerate(roles.code_times):
-            code_times[:, j] = _numbers(frame, name, allow_missing=True)
         patients = cls(
             row=np.arange(len(frame)),
             follow_up=follow_up,
@@ -99,7 +93,7 @@ class CurrentStatus:
             probability=_probabilities(frame, roles.sampling_probability, screen, label),
             baseline=_terms(frame, roles.baseline, "baseline"),
             surrogates=_terms(frame, roles.surrogates, "surrogates"),
-            code_times=code_times,
+            code_times=_code_times(frame, roles.code_times, follow_up),
         )
         return patients.take(np.argsort(follow_up))
 
@@ -174,24 +168,10 @@ def with_intercept(*columns: Floats) -> Floats:
     return np.column_stack([np.ones(len(columns[0])), standardised(np.column_stack(columns))])
 
 
-def _numbers(frame: pl.DataFrame, name: str, *, allow_missing: bool = False) -> Floats:
-    column = frame[name]
-    if column.null_count() == len(column):  # An empty column of a CSV file is read as text.
-        column = column.cast(pl.Float64)
-    return as_floats(column, f"Column {name!r}", allow_missing=allow_missing)
-
-
-def _flags(frame: pl.DataFrame, name: str, *, allow_missing: bool = False) -> Floats:
-    values = _numbers(frame, name, allow_missing=allow_missing)
-    if (odd := (values != 0) & (values != 1) & ~np.isnan(values)).any():
-        raise InputError(f"Column {name!r} must be 1 or 0, but is something else in {rows(odd)}.")
-    return values
-
-
 def _labels(frame: pl.DataFrame, roles: Roles, screen: Bools) -> Floats:
     if roles.label is None:
         return np.full(len(frame), np.nan)
-    label = _flags(frame, roles.label, allow_missing=True)
+    label = read_flags(frame[roles.label], allow_missing=True)
     if (missed := (label == 1) & ~screen).any():
         raise InputError(
             f"Column {roles.label!r} is 1 where {roles.screen!r} is 0, in {rows(missed)}, but a "
@@ -201,10 +181,23 @@ def _labels(frame: pl.DataFrame, roles: Roles, screen: Bools) -> Floats:
     return np.where(screen, label, np.nan)
 
 
+def _code_times(frame: pl.DataFrame, names: Sequence[str], follow_up: Floats) -> Floats:
+    times = np.empty((len(frame), len(names)))
+    for j, name in enumerate(names):
+        times[:, j] = first = read_numbers(frame[name], allow_missing=True)
+        ended = int((first == follow_up).sum())
+        if ended >= MIN_LABELS and not (first < follow_up).any():
+            raise InputError(
+                f"Follow-up ends at the first code, {name!r}, in all {ended:,} coded rows, which "
+                "would inflate the curve. Give the end of observation, whether coded or not."
+            )
+    return times
+
+
 def _probabilities(frame: pl.DataFrame, name: str | None, screen: Bools, label: Floats) -> Floats:
     if name is None:
         return np.ones(len(frame))
-    values = _numbers(frame, name, allow_missing=True)
+    values = read_numbers(frame[name], allow_missing=True)
     if (unknown := np.isnan(values) & ~np.isnan(label)).any():
         raise InputError(f"Column {name!r} is missing for reviewed charts, in {rows(unknown)}.")
     if (odd := screen & ((values <= 0) | (values > 1))).any():
