@@ -4,10 +4,11 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy import sparse
-from scipy.special import expit, logsumexp
+from scipy.special import expit, logsumexp, ndtr
 
 import riskset as rs
 from riskset.association.charts import chart_weights
+from riskset.association.saddlepoint import normal_score
 from tests.association.cohorts import (
     PIE1,
     assert_is_maximum,
@@ -208,3 +209,28 @@ def test_the_scan_holds_its_size_on_sparse_exposures_that_follow_a_confounder():
     )
     assert scan["statistic"].mean() == pytest.approx(1, abs=0.17)  # Three standard errors.
     assert scan["q"].min() > 0.05
+
+
+def test_a_saddlepoint_tail_against_the_exact_one():
+    """Sixteen flags with unequal weights have 65,536 outcomes, which can all be listed."""
+    rng = np.random.default_rng(0)
+    weights, chance = rng.normal(size=16), rng.uniform(0.05, 0.2, 16)
+    weights /= np.sqrt(weights**2 @ (chance * (1 - chance)))
+    flags = (np.arange(2**16)[:, None] >> np.arange(16)) & 1
+    sums, mass = (flags - chance) @ weights, np.where(flags, chance, 1 - chance).prod(axis=1)
+    for score in 2.5, -3.5, 4.5:  # So short a sum is lumpy; the normal tail is 150 times off.
+        found = normal_score(score, weights, chance)
+        assert np.sign(found) == np.sign(score)
+        assert 2 * ndtr(-abs(found)) == pytest.approx(mass[abs(sums) >= abs(score)].sum(), rel=0.3)
+
+
+def test_one_flagged_patient_with_a_rare_exposure_is_no_discovery():
+    """Two in a hundred are flagged, so that is the chance; the normal tail would say 1e-12."""
+    data = cohort(3_000, (-4, 0), 0.85, 0.995).sort("flagged", descending=True)
+    first = pl.int_range(3_000) == 0
+    site = pl.when(first).then(pl.lit("tiny")).otherwise((pl.int_range(3_000) % 2).cast(pl.String))
+    data = data.with_columns(rare=first, site="site " + site, copy="flagged")
+    known = {"sensitivity": 0.85, "specificity": 0.995}
+    scan = rs.scan_exposures(data, outcome="flagged", exposures=["rare", "site", "copy"], **known)
+    assert scan["p"][:2].is_between(0.005, 0.1).all()
+    assert scan["p"][2] < 1e-50

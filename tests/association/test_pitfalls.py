@@ -26,16 +26,46 @@ def rare():
     [(0.5, 0.5), (0.3, 0.6), ("uniform(0.1, 0.4)", 0.6), ("beta(15, 85)", "beta(10, 90)")],
 )
 def test_a_flag_that_is_no_better_than_chance_is_refused(sensitivity, specificity):
-    with pytest.raises(rs.InputError, match="must exceed 1"):
-        fit(cohort(200), sensitivity=sensitivity, specificity=specificity)
+    data, priors = cohort(200), {"sensitivity": sensitivity, "specificity": specificity}
+    message = "must exceed 1.* At 1 a flag carries no information, and below 1 it is reversed"
+    for method in "pie", "fixed", "bayes", "naive", "joint":
+        with pytest.raises(rs.InputError, match=message):
+            fit(data, method=method, interval="likelihood", **priors)
+    with pytest.raises(rs.InputError, match=message):
+        rs.scan_exposures(data, outcome="flagged", exposures=["x1"], **priors)
+
+
+@pytest.mark.parametrize("answer", [1 - pl.col("truth"), pl.lit(0), pl.lit(1)])
+def test_so_is_a_flag_that_the_charts_show_to_be_reversed_or_useless(answer):
+    data = cohort(500).with_columns(chart=pl.when(pl.int_range(500) < 60).then(answer))
+    with pytest.raises(rs.InputError, match="must exceed 1, but the charts show"):
+        fit(data, reviewed="chart")
+
+
+@pytest.mark.parametrize(
+    "design", [{"sampled_by": "random"}, {"sampled_by": "flag", "flagged": 300, "patients": 1_000}]
+)
+def test_so_is_a_validation_table_that_is_no_better_than_chance(design):
+    with pytest.raises(rs.InputError, match=r"20% of the flagged and 20% of the unflagged"):
+        rs.priors.validation(tp=10, fp=40, fn=10, tn=40, **design)
 
 
 @pytest.mark.parametrize("method", ["fixed", "pie", "bayes"])
 def test_a_flagged_share_outside_the_known_rates_warns_and_gives_no_estimate(method):
     for data, known in (rare(), KNOWN), (cohort(), {"sensitivity": 0.4, "specificity": 0.99}):
         result = doubted("lies on a boundary", data, method=method, interval="likelihood", **known)
+        assert "the data contradict them" in result.diagnostics[0].message
         assert result.summary()["ratio"].is_null().all()
         assert method == "bayes" or np.isnan(result.test("x1"))
+
+
+def test_contradicted_rates_are_noticed_in_one_group_by_period_and_in_a_scan():
+    sites = pl.concat([cohort(300).with_columns(site=1), rare().with_columns(site=2)])
+    doubted("contradict them in group 2", sites, by="site", **KNOWN)
+    followed = rs.simulate.misclassified_periods(300)
+    doubted("lies on a boundary", followed, periods="period", sensitivity=0.8, specificity=0.7)
+    with pytest.raises(rs.InputError, match=r"lies on a boundary.* the data contradict them"):
+        rs.scan_exposures(rare(), outcome="flagged", exposures=["x1"], **KNOWN)
 
 
 def test_contradicted_rates_withhold_the_fixed_fit_but_not_the_naive_one():
@@ -136,7 +166,7 @@ def test_joint_maximum_likelihood_says_when_it_is_on_a_bound():
         ({"level": 95}, "between 0 and 1"),
         ({"penalty": 2.5}, "true or false"),
         ({"accuracy": "beta(8, 2)"}, "not both"),
-        ({"outcome": "x1", "predictors": []}, "must be 0 or 1.* 200 rows"),
+        ({"outcome": "x1", "predictors": []}, "must be 1 or 0.* 200 rows"),
         ({"outcome": "one"}, "both flagged"),
         ({"outcome": "gaps"}, "'gaps' is missing in 1 row"),
         ({"predictors": ["gaps"]}, "'gaps' is missing in 1 row"),
@@ -147,6 +177,9 @@ def test_joint_maximum_likelihood_says_when_it_is_on_a_bound():
         ({"sensitivity": {0: 0.8}}, "name the groups' column"),
         ({"by": "truth", "sensitivity": {0: 0.8, 2: 0.9}}, "names '2'"),
         ({"by": "truth", "sensitivity": {0: 0.8}}, "In group 1: .*sensitivity needs a prior"),
+        ({"by": ["truth"]}, "by its name, as text, not as list"),
+        ({"outcome": pl.Series([0, 1])}, "by its name, as text, not as Series"),
+        ({"method": "bayes", "interval": "likelihood", "random_state": "a"}, "random_state must"),
         ({"by": "x1"}, "200 groups"),
         ({"sampling_probability": "one"}, "applies to reviewed charts"),
         ({"reviewed": "truth", "sampling_probability": "x1"}, "above 0 and at most 1"),

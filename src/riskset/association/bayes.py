@@ -16,6 +16,7 @@ from riskset.association.likelihood import Sum
 from riskset.association.model import Model
 from riskset.association.newton import inverse_information, maximise
 from riskset.core.arrays import Floats, Seed
+from riskset.core.options import as_generator
 from riskset.core.progress import step
 
 ENOUGH_DRAWS = 800
@@ -63,7 +64,7 @@ class _StudentT:
 
 def sample_posterior(model: Model, seed: Seed) -> Posterior:
     """Draw from the posterior of a penalised model, whose penalty is the coefficients' prior."""
-    rng = np.random.default_rng(seed)
+    rng = as_generator(seed)
     free = [2 * k + axis for k, group in enumerate(model.groups) for axis in group.stated.uncertain]
     square = np.ix_(free, free)
     spread = block_diag(*(group.plausible.covariance for group in model.groups))[square]

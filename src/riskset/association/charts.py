@@ -11,6 +11,9 @@ import numpy as np
 from scipy.special import xlog1py, xlogy
 
 from riskset.core.arrays import Bools, Floats
+from riskset.core.errors import InputError
+
+_TELLING_CHARTS = 10  # On each side of the flag. Fewer can point the wrong way by luck.
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,17 @@ class Tally:
     def count(cls, flagged: Bools, truth: Floats, weights: Floats) -> "Tally":
         cells = np.bincount(2 * ~flagged + (truth == 0), weights, minlength=4)
         return cls(*cells.tolist())
+
+    def check_informative(self) -> None:
+        """Refuse charts in which the flagged are no likelier than the others to be cases."""
+        enough = min(self.tp + self.fp, self.fn + self.tn) >= _TELLING_CHARTS
+        if enough and self.tp * self.tn <= self.fp * self.fn:
+            raise InputError(
+                "Sensitivity + specificity must exceed 1, but the charts show the outcome in "
+                f"{self.tp / (self.tp + self.fp):.0%} of the flagged and "
+                f"{self.fn / (self.fn + self.tn):.0%} of the unflagged. Check that they are about "
+                "this outcome, and that 1 means a case in both; or review more charts."
+            )
 
     def loglik(self, a: Floats, b: Floats) -> Floats:
         """log P(flags | truth) at sensitivity `a` and specificity `b`."""

@@ -17,6 +17,7 @@ from riskset.association.sample import read_sample
 from riskset.core.arrays import Floats, Seed
 from riskset.core.errors import InputError, check_choice, listing, warn
 from riskset.core.frames import Frame
+from riskset.curves.intervals import check_level
 
 METHODS = ("pie", "naive", "fixed", "joint", "bayes")
 INTERVALS = ("likelihood", "wald")
@@ -192,8 +193,7 @@ def _check_options(
 ) -> None:
     check_choice("method", method, METHODS)
     check_choice("interval", interval, INTERVALS)
-    if not (isinstance(level, float) and 0 < level < 1):
-        raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+    check_level(level)
     if not isinstance(penalty, bool):
         raise InputError(f"penalty is true or false, not {penalty!r}. Its strength is fixed.")
     if unused := [name for name in _NOT_TAKEN.get(method, ()) if name in given]:

@@ -170,6 +170,7 @@ def _refuse_impossible(group: Group) -> None:
             "At 1 a flag carries no information, and below 1 it is reversed."
         )
     if tally is not None:
+        tally.check_informative()
         for name, (lowest, _), wrong in zip(
             MEASURES, prior.bounds, (tally.fn, tally.fp), strict=True
         ):

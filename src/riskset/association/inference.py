@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from scipy.special import chdtrc, ndtri
+from scipy.special import chdtrc
 
 from riskset.association.bayes import Posterior
 from riskset.association.model import Fit
 from riskset.association.sample import Terms
 from riskset.core.arrays import Floats
 from riskset.core.progress import step
+from riskset.curves.intervals import normal_quantile
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def wald(fit: Fit, level: float, withhold: bool = False) -> Estimates:
     estimate = matrix @ fit.top.point * blank
     covariance = matrix @ fit.covariance @ matrix.T * np.outer(blank, blank)
     se = np.sqrt(covariance.diagonal())
-    margin = ndtri((1 + level) / 2) * se
+    margin = normal_quantile(level) * se
     p = chdtrc(1, (estimate / se) ** 2)
     return Estimates(fit.terms.names, estimate, covariance, estimate - margin, estimate + margin, p)
 
@@ -56,7 +57,7 @@ def likelihood_ratio(fit: Fit, level: float) -> Estimates:
     """From the profile likelihood. A term that runs away alone still has its finite bound."""
     result = wald(fit, level)
     if fit.found_maximum:
-        z = ndtri((1 + level) / 2)
+        z = normal_quantile(level)
         with step("Finding likelihood-ratio intervals", len(result.names)) as advance:
             for term in range(len(result.names)):
                 profile = fit.profile(term)

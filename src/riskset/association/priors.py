@@ -17,6 +17,7 @@ import numpy as np
 from scipy.special import betaln, expit, logit, ndtri, xlog1py, xlogy
 
 from riskset.association.accuracy import JointPrior, Prior, point
+from riskset.association.charts import Tally
 from riskset.association.quadrature import LogDensity, Range, integrate
 from riskset.core.arrays import Floats, Vector, as_floats
 from riskset.core.errors import InputError, check_choice, suggestion
@@ -119,6 +120,7 @@ def validation(
     for key, count in counts.items():
         if not (_is_number(count) and count >= 0 and count == int(count)):
             raise InputError(f"validation() needs a count for {key}, not {count!r}.")
+    Tally(tp, fp, fn, tn).check_informative()
     written = ", ".join(f"{key}={int(count)}" for key, count in counts.items())
     name = f"validation({written}, sampled_by={sampled_by!r})"
     if flagged is not None and patients is not None:

@@ -126,7 +126,9 @@ class Association(Printable):
         """
         labels = [each.label for each in self._model.groups]
         if group not in labels:
-            raise InputError(f"group cannot be {group!r}. Choose from {listing(labels)}.")
+            raise InputError(
+                f"Say whose accuracy varies: group is one of {listing(labels)}, not {group!r}."
+            )
         k = labels.index(group)
         chosen, accuracy = self._model.groups[k], self._model.centre.copy()
         grids = [self._grid(chosen, *each) for each in enumerate((sensitivity, specificity))]
@@ -147,7 +149,7 @@ class Association(Printable):
         check_choice("term", term, self.terms)
         own = pl.col("term") == term
         fits = self.over_accuracy(**grid).filter(own)
-        return draw_over_accuracy(axes(ax), fits, self.comparison().filter(own))
+        return _draw_over_accuracy(axes(ax), fits, self.comparison().filter(own))
 
     def _grid(self, group: Group, axis: int, given: Vector | None) -> Floats:
         name = MEASURES[axis]
@@ -188,7 +190,7 @@ class Association(Printable):
         return "\n".join(lines), table
 
 
-def draw_over_accuracy(ax: Axes, fits: pl.DataFrame, comparison: pl.DataFrame) -> Axes:
+def _draw_over_accuracy(ax: Axes, fits: pl.DataFrame, comparison: pl.DataFrame) -> Axes:
     """Draw one term's rows of `over_accuracy()` against its rows of `comparison()`."""
     across, lines = MEASURES[::-1] if fits[MEASURES[1]].n_unique() > 1 else MEASURES
     for colour, ((value,), line) in enumerate(fits.group_by(lines, maintain_order=True)):

@@ -1,6 +1,5 @@
 """A user's table as checked arrays, with the design standardised."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from riskset.association.discrete import MAX_PERIODS
-from riskset.core.arrays import Bools, Floats, Ints, as_floats, as_groups, rows
+from riskset.core.arrays import Bools, Floats, Ints, as_groups, rows
 from riskset.core.errors import InputError, listing
 from riskset.core.frames import Frame, as_frame
+from riskset.core.roles import as_names, check_names, read_flags, read_numbers
 from riskset.prepare.design import MAX_DENSE_CELLS, Design, Term
 from riskset.prepare.table import Table
 
@@ -84,19 +84,19 @@ def read_sample(
     """Check the columns in their roles, and build the design."""
     names = as_names(predictors)
     results = [name for name in (outcome, reviewed, periods) if name is not None]
-    if twice := [name for name, count in Counter([*names, *results]).items() if count > 1]:
-        raise InputError(f"Column {listing(twice)} is named twice. Give each column one role.")
+    check_names(*names, *results)
+    check_names(by, sampling_probability)
     if by in results:
         raise InputError(f"Accuracy cannot differ by {by!r}, which is part of the outcome.")
     others = [name for name in (by, sampling_probability) if name is not None]
     frame = as_frame(data, "data", [*results, *names, *others])
-    flagged = _status(frame[outcome]) == 1
+    flagged = read_flags(frame[outcome]) == 1
     if flagged.all() or not flagged.any():
         raise InputError(
             f"Column {outcome!r} must hold both flagged (1) and unflagged (0) patients, but "
             f"{flagged.sum():,} of its {len(flagged):,} rows are flagged."
         )
-    truth = None if reviewed is None else _status(frame[reviewed], allow_missing=True)
+    truth = None if reviewed is None else _reviews(frame[reviewed])
     last = None if periods is None else _periods(frame[periods])
     intercepts = (
         ["intercept"] if last is None else [f"intercept[period {k + 1}]" for k in range(last.max())]
@@ -110,24 +110,16 @@ def read_sample(
     return Sample(terms, columns, flagged, *_groups(frame, by), truth, chances, last)
 
 
-def as_names(names: Collection[str] | str) -> list[str]:
-    """One column name or several, as a list."""
-    return [names] if isinstance(names, str) else list(names)
-
-
-def _status(column: pl.Series, allow_missing: bool = False) -> Floats:
-    name = f"Column {column.name!r}"
-    values = as_floats(column, name, allow_missing=allow_missing)
-    if (odd := (values != 0) & (values != 1) & ~np.isnan(values)).any():
-        raise InputError(f"{name} must be 0 or 1, but is something else in {rows(odd)}. Recode it.")
-    if np.isnan(values).all() and len(values):
-        raise InputError(f"{name} is empty: no chart has been reviewed. Give priors instead.")
-    return values
+def _reviews(column: pl.Series) -> Floats:
+    if not column.count():
+        raise InputError(
+            f"Column {column.name!r} is empty: no chart has been reviewed. Give priors instead."
+        )
+    return read_flags(column, allow_missing=True)
 
 
 def _chances(column: pl.Series, truth: Floats) -> Floats:
-    name = f"Column {column.name!r}"
-    values = as_floats(column, name, allow_missing=True)
+    name, values = f"Column {column.name!r}", read_numbers(column, allow_missing=True)
     if (odd := ~np.isnan(truth) & ~((values > 0) & (values <= 1))).any():
         raise InputError(
             f"{name} must be above 0 and at most 1 for every reviewed chart, but is not in "
@@ -137,8 +129,7 @@ def _chances(column: pl.Series, truth: Floats) -> Floats:
 
 
 def _periods(column: pl.Series) -> Ints:
-    name = f"Column {column.name!r}"
-    values = as_floats(column, name)
+    name, values = f"Column {column.name!r}", read_numbers(column)
     if (odd := (values != np.round(values)) | (values < 1) | (values > MAX_PERIODS)).any():
         raise InputError(
             f"{name} must count periods from 1 to at most {MAX_PERIODS}, but does not in "

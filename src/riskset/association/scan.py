@@ -11,15 +11,18 @@ from scipy.special import chdtrc, expit
 from riskset.association import diagnostics
 from riskset.association.model import Model
 from riskset.association.priors import PriorLike
-from riskset.association.sample import Sample, as_names, read_sample
+from riskset.association.saddlepoint import normal_score
+from riskset.association.sample import Sample, read_sample
 from riskset.core.arrays import Floats
 from riskset.core.errors import InputError, listing, warn
 from riskset.core.frames import Frame, as_frame
 from riskset.core.progress import step
+from riskset.core.roles import as_names, check_names
 from riskset.prepare.design import Design
 from riskset.prepare.table import Predictors, Table
 
 _REDUNDANT = 1e-9
+_NEARLY_NORMAL = 2.0  # Only beyond this does a score need its true tail.
 
 
 def scan_exposures(
@@ -46,8 +49,11 @@ def scan_exposures(
     from the predictors, has 0 `df` and no test.
     """
     labels = as_names(categories)
-    if isinstance(exposures, str | list | tuple):
+    if isinstance(exposures, str | list | tuple) or getattr(exposures, "ndim", 2) == 1:
         names = as_names(exposures)
+        check_names(*dict.fromkeys(names))
+        if not names:
+            raise InputError("exposures is empty. Name at least one column.")
         if outcome in names:
             raise InputError(f"The outcome {listing([outcome])} cannot be one of the exposures.")
         exposures = as_frame(data, "data", names)
@@ -92,6 +98,7 @@ class _NullModel:
         case, control = expit(eta), expit(-eta)
         flag, no_flag = a * case + (1 - b) * control, (1 - a) * case + b * control
         sd = np.sqrt(flag * no_flag)
+        self._chance, self._sd = flag, sd
         self._root_weight = (a + b - 1) * case * control / sd
         # Accuracy was estimated too, so an exposure gets no credit for what that could explain.
         by_accuracy = np.array([case / sd, control / sd])[model.groups[0].stated.uncertain]
@@ -107,10 +114,15 @@ class _NullModel:
         explained = weighted @ self._basis
         values, vectors = np.linalg.eigh(whole - explained @ explained.T)
         kept = (values > _REDUNDANT * whole.trace()) & (np.ptp(columns, axis=1).max() > 0)
-        score = weighted @ self._residual
-        statistic = np.sum((score @ vectors[:, kept]) ** 2 / values[kept]) if kept.any() else np.nan
-        z = np.sign(score[0]) * np.sqrt(statistic) if len(columns) == 1 else np.nan
-        return statistic, kept.sum(), z
+        if not kept.any():
+            return np.nan, 0, np.nan
+        whitening = vectors[:, kept] / np.sqrt(values[kept])
+        scores = weighted @ self._residual @ whitening
+        for k in np.flatnonzero(np.abs(scores) > _NEARLY_NORMAL):
+            direction = whitening[:, k] @ weighted - self._basis @ (whitening[:, k] @ explained)
+            scores[k] = normal_score(scores[k], direction / self._sd, self._chance)
+        z = scores[0] * np.sign(whitening[0, 0]) if len(columns) == 1 else np.nan
+        return scores @ scores, kept.sum(), z
 
 
 def _by_variable(table: Table, design: Design) -> Iterator[tuple[int, Floats]]:

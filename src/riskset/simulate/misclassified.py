@@ -6,8 +6,10 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
-from riskset.core.arrays import Floats, Seed, Vector, as_floats
+from riskset.core.arrays import Floats, Seed, Vector, as_floats, as_series
 from riskset.core.errors import InputError
+from riskset.core.options import as_count, as_generator
+from riskset.core.roles import read_flags
 
 
 def misclassified_cohort(
@@ -25,7 +27,7 @@ def misclassified_cohort(
     `coefs` starts with the intercept. The predictors are independent normals, or with `binary`
     fair coins. The defaults are the design of Huang et al. 2018.
     """
-    rng = np.random.default_rng(seed)
+    rng = as_generator(seed)
     x = _predictors(patients, len(coefs) - 1, x_sd, rng)
     x = (x > 0).astype(np.float64) if binary else x
     truth = rng.random(patients) < expit(coefs[0] + x @ np.array(coefs[1:], np.float64))
@@ -49,7 +51,7 @@ def misclassified_periods(
     and `flagged`. `intercepts` are the log-odds of onset by period, and `dropout` is the chance
     of leaving after each.
     """
-    rng = np.random.default_rng(seed)
+    rng = as_generator(seed)
     x = _predictors(patients, len(slopes), 1.0, rng)
     hazard = expit(np.add.outer(x @ np.array(slopes, np.float64), intercepts))
     ill = np.logical_or.accumulate(rng.random(hazard.shape) < hazard, axis=1)
@@ -64,19 +66,21 @@ def misclassify(
     truth: Vector, sensitivity: Vector | float, specificity: Vector | float, seed: Seed = 0
 ) -> pl.Series:
     """Flag each true status, with one accuracy for all or with one for each patient."""
-    case = as_floats(truth, "truth") == 1
-    chance = np.where(case, sensitivity, 1 - np.asarray(specificity))
+    case = read_flags(as_series(truth, "truth")) == 1
+    found, cleared = (
+        as_floats(np.full(len(case), value) if np.ndim(value) == 0 else value, name, len(case))
+        for name, value in (("sensitivity", sensitivity), ("specificity", specificity))
+    )
+    chance = np.where(case, found, 1 - cleared)
     if not ((chance >= 0) & (chance <= 1)).all():
         raise InputError("sensitivity and specificity must be proportions, from 0 to 1.")
-    return pl.Series("flagged", np.random.default_rng(seed).random(len(case)) < chance).cast(
-        pl.Int8
-    )
+    return pl.Series("flagged", as_generator(seed).random(len(case)) < chance, pl.Int8)
 
 
 def _predictors(patients: int, count: int, sd: float, rng: np.random.Generator) -> Floats:
-    if patients < 1 or count < 1:
-        raise InputError("A simulated cohort needs at least one patient and one slope.")
-    return sd * rng.standard_normal((patients, count))
+    if count < 1:
+        raise InputError("A simulated cohort needs at least one slope.")
+    return sd * rng.standard_normal((as_count("patients", patients), count))
 
 
 def _named(x: Floats) -> pl.DataFrame:

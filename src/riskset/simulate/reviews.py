@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from riskset.core.arrays import Floats, Seed, Vector, as_times
 from riskset.core.errors import InputError, check_choice
+from riskset.core.options import as_count, as_generator, as_share
 
 SURROGATES = ("paper", "first_code", "noise")
 
@@ -134,7 +135,8 @@ def reviewed_cohort(
     if setting not in _SETTINGS:
         raise InputError(f"setting must be from 1 to {len(_SETTINGS)}, not {setting!r}.")
     check_choice("surrogate", surrogate, SURROGATES)
-    design, rng = _SETTINGS[setting], np.random.default_rng(seed)
+    patients, sensitivity = as_count("patients", patients), as_share("sensitivity", sensitivity)
+    design, rng = _SETTINGS[setting], as_generator(seed)
     z0 = rng.uniform(-1, 1, patients)
     follow_up = design.follow_up.draw(z0, rng)
     if design.data_cut is not None:
@@ -143,8 +145,7 @@ def reviewed_cohort(
     status = onset <= follow_up
     chance = np.where(status, sensitivity, design.false_positives(follow_up))
     screen = rng.random(patients) < (chance if screened else 1)
-    if not 0 <= charts <= screen.sum():
-        raise InputError(f"charts must be from 0 to the {screen.sum():,} screen-positives.")
+    charts = as_count("charts", charts, least=0, most=int(screen.sum()))
     label = np.full(patients, np.nan)
     drawn = rng.choice(np.flatnonzero(screen), charts, replace=False)
     label[drawn] = status[drawn]
