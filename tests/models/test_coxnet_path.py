@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.optimize import minimize
 
 import riskset as rs
-from riskset.core.risksets import RiskSets
+from riskset.core.risksets import RiskSets, loglik_and_gradient
 from riskset.models.coxnet import curvature, path, solver
 from riskset.models.coxnet.columns import Columns
 from riskset.models.coxnet.quadratic import learn_secant, minimise
@@ -240,3 +240,15 @@ def test_the_secant_update_meets_its_condition():
     hessian, step, rise = np.eye(3, dtype=np.float32), np.array([1.0, 2, 0]), np.array([2.0, 1, 1])
     learn_secant(hessian, step, rise)
     np.testing.assert_allclose(hessian @ step, rise, rtol=1e-5)
+
+
+@pytest.mark.parametrize("ties", ["efron", "breslow"])
+@pytest.mark.parametrize(("late", "wild"), [(False, 0), (True, 0), (True, 60)])
+def test_the_search_sees_the_same_likelihood_as_plain_cox(ties, late, wild):
+    X, y = cohort(late=late)
+    weights = np.random.default_rng(1).choice([0, 0.5, 30], len(y))
+    sets, eta = RiskSets(y, weights=weights, ties=ties), X[:, 0].copy()
+    eta[np.argmax((weights > 0) * sets.first * (sets.stop > sets.first))] += wild
+    loglik, gradient = loglik_and_gradient(sets.layout(), eta)
+    assert loglik == pytest.approx(sets.evaluate(eta).loglik, rel=1e-12)
+    np.testing.assert_allclose(gradient, sets.evaluate(eta).gradient, atol=1e-9)

@@ -44,14 +44,15 @@ class Columns:
         no_rows, no_values = np.empty(0, np.uint32), np.empty(0)
         runs: list[tuple[Ints, Floats]] = [(no_rows, no_values)]
         for j, (where, values) in enumerate(_nonzeros(table, design)):
-            if (values == 1).all():
+            if not np.count_nonzero(values != 1):
                 runs.append((where.astype(np.uint32), no_values))
             elif len(where) < _DENSE_SHARE * self.n_rows:
                 runs.append((where.astype(np.uint32), values))
             else:
                 column = np.zeros(self.n_rows)
                 column[where] = values
-                self.shifts[j] = np.median(column[:: self.n_rows // 100 + 1])
+                sample = np.sort(column[:: self.n_rows // 100 + 1])
+                self.shifts[j] = sample[len(sample) // 2]
                 runs.append((no_rows, column - self.shifts[j]))
         rows, numbers = zip(*runs, strict=True)
         n_indices, n_values = np.array([(len(r), len(v)) for r, v in runs]).T
@@ -63,11 +64,11 @@ class Columns:
 
     def product(self, which: Ints, coefs: Floats) -> Floats:
         """The columns `which` times their `coefs`."""
-        return _product(self.runs, which, coefs, self.n_rows)
+        return product(self.runs, which, coefs, self.n_rows)
 
     def dots(self, which: Ints, vector: Floats) -> Floats:
         """The inner product of each of the columns `which` with `vector`."""
-        return _dots(self.runs, which, vector, False)
+        return dots(self.runs, which, vector, False)
 
     def chunks(self, which: Ints, means: Floats, scale: Floats) -> Iterator[tuple[slice, Singles]]:
         """Runs of rows, with the columns `which` centred and scaled as the rows of an array."""
@@ -86,7 +87,7 @@ class Columns:
         shares, valued = weights / weights.sum(), np.flatnonzero(~self.is_flag)
         mean = self.dots(np.arange(len(self.shifts)), shares)
         mean_square = mean.copy()
-        mean_square[valued] = _dots(self.runs, valued, shares, True)
+        mean_square[valued] = dots(self.runs, valued, shares, True)
         variance = mean_square - mean**2
         return np.sqrt(np.where(variance > _CONSTANT * mean_square, variance, 0.0))
 
@@ -104,7 +105,7 @@ def _nonzeros(table: Table, design: Design) -> Iterator[tuple[Ints, Floats]]:
 
 
 @vector_kernel
-def _product(runs: Runs, which: Ints, coefs: Floats, n_rows: int) -> Floats:
+def product(runs: Runs, which: Ints, coefs: Floats, n_rows: int) -> Floats:
     row_starts, rows, value_starts, values = runs
     total = np.zeros(n_rows)
     for c in range(len(which)):
@@ -126,9 +127,9 @@ def _product(runs: Runs, which: Ints, coefs: Floats, n_rows: int) -> Floats:
 
 
 @vector_kernel
-def _dots(runs: Runs, which: Ints, vector: Floats, squared: bool) -> Floats:
+def dots(runs: Runs, which: Ints, vector: Floats, squared: bool) -> Floats:
     row_starts, rows, value_starts, values = runs
-    dots = np.empty(len(which))
+    totals = np.empty(len(which))
     for c in range(len(which)):
         j = which[c]
         where = rows[row_starts[j] : row_starts[j + 1]]
@@ -143,8 +144,8 @@ def _dots(runs: Runs, which: Ints, vector: Floats, squared: bool) -> Floats:
         else:
             for k in range(len(x)):
                 total += vector[where[k]] * (x[k] * x[k] if squared else x[k])
-        dots[c] = total
-    return dots
+        totals[c] = total
+    return totals
 
 
 @vector_kernel

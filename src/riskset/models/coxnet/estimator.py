@@ -62,7 +62,7 @@ class CoxNet(TabularModel):
         Refits on resampled patients, which give `summary` each coefficient's spread.
     tol
         The search ends at a step that gains less log likelihood than this per coefficient.
-        By default from 1e-9 on small tables to 1e-5 on large ones.
+        By default from 1e-8 on small tables to 1e-5 on large ones.
 
     Attributes
     ----------

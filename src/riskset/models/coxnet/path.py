@@ -162,7 +162,7 @@ def pose(
         ]
     columns = Columns(table, design)
     if tol is None:  # Small tables get more digits, which cost them next to nothing.
-        tol = float(np.clip(columns.n_entries * 1e-12, 1e-9, 1e-5))
+        tol = float(np.clip(columns.n_entries * 1e-12, 1e-8, 1e-5))
     # With a mean weight of 1, `tol` means the same whatever the weights' unit.
     weights = weights / weights[weights > 0].mean()
     return design, Problem(columns, y, weights, cause, ties, penalized, standardized, tol)

@@ -1,16 +1,18 @@
 """Minimising a quadratic under an elastic-net penalty."""
 
 import numpy as np
-from scipy.linalg import lapack
 
 from riskset.core.arrays import Floats
 from riskset.core.jit import vector_kernel
 from riskset.models.coxnet.columns import Singles
 
-_ROUNDS = 10
+_ROUNDS = 20
+_SWEEPS = 8  # Of coordinate descent in a round, which choose the coefficients that are not 0.
+_CONJUGATE_STEPS = 40
 _SHARE_LEFT = 1e-3  # The quadratic is itself only an approximation.
 
 
+@vector_kernel
 def minimise(
     hessian: Singles, slope: Floats, start: Floats, l1: Floats, l2: Floats, enough: float
 ) -> tuple[Floats, float]:
@@ -19,40 +21,41 @@ def minimise(
     Returns b and the fall in that objective. A fall of less than `enough` is not pursued.
     """
     b, moved = start.copy(), np.zeros(len(start), np.float32)  # moved = H (b - start)
-    sweeps = 30 + int(np.count_nonzero(start)) // 30  # As costly as one factorisation.
+    fall = 0.0
     for _ in range(_ROUNDS):
-        if _descend(hessian, slope, l1, l2, b, moved, sweeps, enough):
+        if _descend(hessian, slope, l1, l2, b, moved, fall, enough):
             break
-        b = _jump(hessian, slope + moved, b, l1, l2)
-        moved = hessian @ (b - start).astype(np.float32)
+        _jump(hessian, slope, l1, l2, b, moved)
+        fall = -_change(slope, moved, start, b, l1, l2)
     return b, -_change(slope, moved, start, b, l1, l2)
 
 
+@vector_kernel
 def penalty_change(old: Floats, new: Floats, l1: Floats, l2: Floats) -> float:
-    return float(l1 @ (np.abs(new) - np.abs(old)) + l2 @ ((new - old) * (new + old)) / 2)
+    total = 0.0
+    for j in range(len(old)):
+        total += l1[j] * (abs(new[j]) - abs(old[j]))
+        total += l2[j] * (new[j] - old[j]) * (new[j] + old[j]) / 2
+    return total
 
 
-def _change(
-    slope: Floats, moved: Singles, old: Floats, new: Floats, l1: Floats, l2: Floats
-) -> float:
-    return float((slope + moved / 2) @ (new - old)) + penalty_change(old, new, l1, l2)
-
-
-def _jump(hessian: Singles, slope: Floats, b: Floats, l1: Floats, l2: Floats) -> Floats:
-    """Solve for the non-zero coefficients at once, which correlated columns do not slow."""
-    free = np.flatnonzero(b)
-    system = hessian[np.ix_(free, free)].astype(np.float64)
-    system[np.diag_indices(len(free))] += l2[free]
-    _, solution, failed = lapack.dposv(system.T, (slope + l1 * np.sign(b) + l2 * b)[free])
-    step = np.zeros(len(b))
-    step[free] = -solution
-    for _ in range(0 if failed else 12):
-        new = b + step
-        new[(new * b < 0) & (l1 > 0)] = 0
-        if _change(slope, hessian @ (new - b).astype(np.float32), b, new, l1, l2) < 0:
-            return new
-        step /= 2
-    return b
+@vector_kernel
+def learn_secant(hessian: Singles, step: Floats, rise: Floats) -> None:
+    """The BFGS update, in place: afterwards `hessian @ step` is `rise`, the change in slope."""
+    old, new = _times(hessian, step), np.empty(len(step), np.float32)
+    expected = found = 0.0
+    for j in range(len(step)):
+        expected += old[j] * step[j]
+        found += rise[j] * step[j]
+    if not found > 0.05 * expected > 0:  # So large a correction could be lost to rounding.
+        return
+    for j in range(len(step)):
+        old[j] /= np.sqrt(expected)
+        new[j] = rise[j] / np.sqrt(found)
+    for j in range(len(step)):
+        row, added, removed = hessian[j], new[j], old[j]
+        for k in range(len(step)):
+            row[k] += added * new[k] - removed * old[k]
 
 
 @vector_kernel
@@ -63,12 +66,12 @@ def _descend(
     l2: Floats,
     b: Floats,
     moved: Singles,
-    sweeps: int,
+    total: float,
     enough: float,
 ) -> bool:
-    """Coordinate descent on `b` and `moved`, in place. Whether it converged."""
-    total, before = 0.0, 0.0
-    for _ in range(sweeps):
+    """Coordinate descent on `b` and `moved`, after a fall of `total`. Whether it converged."""
+    before = 0.0
+    for _ in range(_SWEEPS):
         fall = 0.0
         for j in range(len(b)):
             row = hessian[j]
@@ -89,30 +92,59 @@ def _descend(
 
 
 @vector_kernel
-def learn_secant(hessian: Singles, step: Floats, rise: Floats) -> None:
-    """The BFGS update, in place: afterwards `hessian @ step` is `rise`, the change in slope."""
-    size = len(step)
-    old, new, short = (
-        np.empty(size, np.float32),
-        np.empty(size, np.float32),
-        np.empty(size, np.float32),
-    )
-    for j in range(size):
-        short[j] = step[j]
-    expected, found = 0.0, 0.0
-    for j in range(size):
-        total = np.float32(0)
-        for k in range(size):
-            total += hessian[j, k] * short[k]
-        old[j] = total
-        expected += total * step[j]
-        found += rise[j] * step[j]
-    if not found > 0.05 * expected > 0:  # So large a correction could be lost to rounding.
-        return
-    for j in range(size):
-        old[j] /= np.sqrt(expected)
-        new[j] = rise[j] / np.sqrt(found)
-    for j in range(size):
-        row, added, removed = hessian[j], new[j], old[j]
-        for k in range(size):
-            row[k] += added * new[k] - removed * old[k]
+def _jump(
+    hessian: Singles, slope: Floats, l1: Floats, l2: Floats, b: Floats, moved: Singles
+) -> None:
+    """Conjugate gradients on the non-zero coefficients, which correlated columns do not slow.
+
+    A coefficient that would change its sign stops at 0, and the others start afresh from there.
+    """
+    direction, pull, inverse = np.zeros(len(b)), np.empty(len(b)), np.empty(len(b))
+    for j in range(len(b)):
+        inverse[j] = 1 / (hessian[j, j] + l2[j])
+    largest, before = 0.0, np.inf
+    for _ in range(_CONJUGATE_STEPS):
+        size = 0.0
+        for j in range(len(b)):
+            pull[j] = -(slope[j] + moved[j] + l1[j] * np.sign(b[j]) + l2[j] * b[j]) * (b[j] != 0)
+            size += pull[j] * pull[j] * inverse[j]
+        for j in range(len(b)):
+            direction[j] = pull[j] * inverse[j] + size / before * direction[j]
+        bent, curvature, descent = _times(hessian, direction), 0.0, 0.0
+        for j in range(len(b)):
+            curvature += direction[j] * (bent[j] + l2[j] * direction[j])
+            descent += direction[j] * pull[j]
+        if not (size > _SHARE_LEFT * largest and curvature > 0 and descent > 0):
+            return
+        length, blocked = descent / curvature, -1
+        for j in range(len(b)):
+            if l1[j] and (b[j] + length * direction[j]) * b[j] < 0:
+                length, blocked = -b[j] / direction[j], j
+        for j in range(len(b)):
+            b[j] += length * direction[j]
+            moved[j] += length * bent[j]
+        largest, before = largest or size, size
+        if blocked >= 0:
+            b[blocked], before = 0.0, np.inf
+
+
+@vector_kernel
+def _change(
+    slope: Floats, moved: Singles, old: Floats, new: Floats, l1: Floats, l2: Floats
+) -> float:
+    """The objective's change from `old`, which has this `slope`, where moved = H (new - old)."""
+    total = penalty_change(old, new, l1, l2)
+    for j in range(len(old)):
+        total += (slope[j] + moved[j] / 2) * (new[j] - old[j])
+    return total
+
+
+@vector_kernel
+def _times(hessian: Singles, vector: Floats) -> Singles:
+    total = np.zeros(len(vector), np.float32)
+    for j in range(len(vector)):
+        if vector[j]:
+            row, factor = hessian[j], np.float32(vector[j])
+            for k in range(len(vector)):
+                total[k] += factor * row[k]
+    return total

@@ -1,27 +1,28 @@
 """The penalised fit at one penalty after another, each starting from the last.
 
-A proximal quasi-Newton method. Passes over the rows are what costs, so each one gives an exact
-gradient, and all other work is done on a small matrix that is kept from penalty to penalty.
+The solver chooses the columns to work on, keeps a matrix of their curvature from penalty to
+penalty, and checks the columns that it left out. `search` finds the solution over the others.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.blas import dasum
 
 from riskset.core.arrays import Bools, Floats, Ints
 from riskset.core.errors import InputError
 from riskset.core.outcome import Outcome
-from riskset.core.risksets import PartialLikelihood, RiskSets
+from riskset.core.risksets import RiskSets
 from riskset.models.coxnet.columns import Columns, Singles
 from riskset.models.coxnet.curvature import information
-from riskset.models.coxnet.quadratic import learn_secant, minimise, penalty_change
+from riskset.models.coxnet.search import WorkingSet, search
 
 MAX_ACTIVE = 10_000
 """The most columns that can be in play at one penalty."""
 
-_MAX_STEPS = 100
-_EXACT = 1e-8  # Without a penalty, only a strict search tells a large effect from an endless one.
+_MAX_MATRICES = 12  # Built for one penalty.
+_EXACT = 1e-9  # Without a penalty, only a strict search tells a large effect from an endless one.
 _SATURATED = 1e-3  # Of the first residuals' size.
 
 
@@ -63,6 +64,7 @@ class Solver:
 
     def __init__(self, problem: Problem, l1_ratio: float, guide: "Solver | None" = None) -> None:
         self.risk_sets = problem.risk_sets()
+        self._layout = self.risk_sets.layout()
         self._columns, self._tol, self._guide = problem.columns, problem.tol, guide
         self.deviations = deviations = self._columns.deviations(problem.weights)
         self._usable = deviations > 0
@@ -73,15 +75,12 @@ class Solver:
 
         # The last point at which the gradient was taken.
         self._coefs = np.zeros(len(deviations))
-        self._fit = self.risk_sets.evaluate(np.zeros(len(problem.y)))
+        null = self.risk_sets.evaluate(np.zeros(len(problem.y)))
+        self._loglik, self._residuals = null.loglik, null.gradient
         self._slope = np.zeros(len(deviations))
-        self._first_residuals = np.abs(self._fit.gradient).sum()
-        self._take_slope(np.flatnonzero(self._usable))
-        # The columns that the matrix covers, and the work that a fresh one might have saved.
-        self._working: Ints = np.empty(0, np.int64)
-        self._outside = self._usable.copy()
-        self._hessian = np.empty((0, 0), np.float32)
-        self._wasted = 0.0
+        self._first_residuals = dasum(self._residuals)
+        self._work_on(np.empty(0, np.int64), np.empty((0, 0), np.float32))
+        self._take_slope(self._outside)
 
         self.unbounded: Ints = np.empty(0, np.int64)
         if (free := self._usable & ~problem.penalized).any():
@@ -112,20 +111,23 @@ class Solver:
         return (self._coefs != 0) | (np.abs(self._slope) > penalty * self._l1)
 
     def _solve(self, penalty: float) -> Floats:
-        self._admit(self._due(self._screen(penalty)))
+        if len(self._outside):
+            self._admit(self._due(self._screen(penalty)))
         while True:
-            before = self._fit
+            before = self._residuals
             solution = self._converge(penalty)
-            if self._fit is not before:
-                self._take_slope(np.flatnonzero(self._outside))
+            if not len(self._outside):
+                break
+            if self._residuals is not before:
+                self._take_slope(self._outside)
             if not self._admit(self._due(penalty)):
                 break
         self._penalty = penalty
         runaway = penalty == 0 and len(self._still_moving(solution)) > len(self.unbounded)
-        if runaway or np.abs(self._fit.gradient).sum() < _SATURATED * self._first_residuals:
+        if runaway or dasum(self._residuals) < _SATURATED * self._first_residuals:
             raise Diverged("some coefficients grow without bound")
         coefs = np.zeros(len(self._coefs))
-        coefs[self._working] = solution
+        coefs[self._work.which] = solution
         return coefs * self._scale
 
     def _start_from(self, free: Ints) -> None:
@@ -137,20 +139,20 @@ class Solver:
             raise InputError(
                 f"The unpenalised columns cannot be fitted: {error}. Penalise more of them."
             ) from error
-        self._take_slope(np.flatnonzero(self._outside))
+        self._take_slope(self._outside)
 
     def _still_moving(self, solution: Floats) -> Ints:
         """The columns whose last step was long although it gained nothing."""
-        which = self._working
+        which = self._work.which
         units = np.where(self._columns.is_flag[which], self._scale[which], 1.0)
         return which[np.abs(solution - self._coefs[which]) * units > 0.1]
 
     def _admit(self, due: Bools) -> bool:
         """Make sure that the matrix covers the columns `due`. Whether it had to change."""
-        if not self._outside[due].any():
+        if not due[self._outside].any():
             return False
         due = due | (self._coefs != 0)
-        if self._guide is not None and not self._guide._outside[due].any():
+        if self._guide is not None and not due[self._guide._outside].any():
             self._borrow(self._guide)
             return True
         if (needed := int(np.count_nonzero(due))) > MAX_ACTIVE:
@@ -170,54 +172,40 @@ class Solver:
         """Build the matrix afresh, for the chosen columns."""
         which = chosen[np.lexsort((chosen, ~self._columns.is_flag[chosen]))]
         scale = self._scale[which]
-        self._work_on(which, information(self._columns, which, scale, self.risk_sets, self._fit))
+        fit = self.risk_sets.evaluate(self._columns.product(which, self._coefs[which] * scale))
+        self._work_on(which, information(self._columns, which, scale, self.risk_sets, fit))
 
     def _borrow(self, guide: "Solver") -> None:
-        kept = np.flatnonzero(self._usable[guide._working])
+        kept = np.flatnonzero(self._usable[guide._work.which])
         share = self.risk_sets.event_weights.sum() / guide.risk_sets.event_weights.sum()
-        hessian = guide._hessian.take(kept, axis=0).take(kept, axis=1)
-        self._work_on(guide._working[kept], hessian * np.float32(share))
+        hessian = guide._work.hessian.take(kept, axis=0).take(kept, axis=1)
+        self._work_on(guide._work.which[kept], hessian * np.float32(share))
 
     def _work_on(self, which: Ints, hessian: Singles) -> None:
-        self._working, self._hessian, self._wasted = which, hessian, 0.0
-        self._outside = self._usable.copy()
-        self._outside[which] = False
+        parts = self._scale, self._l1, self._l2, self._coefs, self._slope
+        self._work = WorkingSet(which, hessian, *(part[which] for part in parts))
+        self._wasted = 0  # The passes that a fresh matrix might have saved.
+        outside = self._usable.copy()
+        outside[which] = False
+        self._outside = np.flatnonzero(outside)
 
     def _converge(self, penalty: float) -> Floats:
-        """The solution over the working columns. Its last, tiny step needs no pass to check it."""
-        which = self._working
-        l1, l2 = penalty * self._l1[which], penalty * self._l2[which]
-        for steps in range(_MAX_STEPS):
-            start, slope = self._coefs[which], self._slope[which]
-            enough = self._tol * max(int(np.count_nonzero(start)), 1) if penalty else _EXACT
-            target, gain = minimise(self._hessian, slope, start, l1, l2, enough * 1e-2)
-            if gain < enough:
-                return target
-            full_step = self._move(target, gain, l1, l2)
-            self._take_slope(which)
-            self._wasted += (steps > 0) + 4 * (not full_step)
-            if self._wasted > 8 + len(which) / 30:  # Roughly the passes that a matrix costs.
-                self._cover(which)
-            else:
-                learn_secant(self._hessian, self._coefs[which] - start, self._slope[which] - slope)
+        """The solution over the working columns."""
+        tol = self._tol if penalty else _EXACT
+        for _ in range(_MAX_MATRICES):
+            work = self._work
+            # Roughly the passes that a fresh matrix costs, in arithmetic and in Python.
+            patience = 8 + len(work.which) / 30 + 30_000 / self._columns.n_rows - self._wasted
+            data = self._columns.runs, self._layout
+            solved, solution, self._loglik, self._residuals, wasted = search(
+                *data, work, self._loglik, self._residuals, penalty, tol, patience
+            )
+            self._coefs[work.which], self._slope[work.which] = work.coefs, work.slope
+            self._wasted += wasted
+            if solved:
+                return solution
+            self._cover(work.which)
         raise Diverged("the fit does not converge")
 
-    def _move(self, target: Floats, gain: float, l1: Floats, l2: Floats) -> bool:
-        """Go towards `target`, halving the step until it helps. Whether it was taken whole."""
-        start = self._coefs[self._working]
-        for halvings in range(40):
-            fit = self._evaluate(target)
-            rise = fit.loglik - self._fit.loglik - penalty_change(start, target, l1, l2)
-            if np.inf > rise > 1e-3 * gain / 2**halvings - 1e-13 * abs(self._fit.loglik):
-                self._coefs[self._working], self._fit = target, fit
-                return halvings == 0
-            target = (start + target) / 2
-        raise Diverged("no step improves the fit")
-
-    def _evaluate(self, coefs: Floats) -> PartialLikelihood:
-        eta = self._columns.product(self._working, coefs * self._scale[self._working])
-        with np.errstate(all="ignore"):  # A wild step gives NaN, and is then halved.
-            return self.risk_sets.evaluate(eta)
-
     def _take_slope(self, which: Ints) -> None:
-        self._slope[which] = -self._columns.dots(which, self._fit.gradient) * self._scale[which]
+        self._slope[which] = -self._columns.dots(which, self._residuals) * self._scale[which]
