@@ -167,7 +167,10 @@ def test_splits_by_time_and_site():
         ({"split": TEST | (Y["time"] > 1.5)}, "training patients can end as early"),
         ({"split": 3}, "split must be"),
         ({"models": ["coxnett"]}, "Did you mean 'coxnet'"),
-        ({"models": {"plain": rs.Cox()}}, "Model 'plain': Column 'lab' is missing"),
+        (
+            {"models": {"plain": rs.Cox()}},
+            "'plain', on the training patients: Column 'lab' is missing",
+        ),
         ({"models": {"other": rs.Cox(cause=2)}}, "different causes"),
         ({"models": ["lstm"]}, "sequences="),
     ],

@@ -85,7 +85,7 @@ def test_records_after_a_landmark_change_nothing_at_it(result):
     ("options", "message"),
     [
         ({"landmarks": [0, 501]}, "stop at day 500"),
-        ({"horizon": 1e6}, "at landmark 0: No row is under follow-up"),
+        ({"horizon": 1e6}, "At landmark 0.*No row is under follow-up"),
         ({"split": "cv"}, "one set of test patients"),
     ],
 )

@@ -13,25 +13,28 @@ import polars as pl
 from riskset.core.arrays import Ints, Vector, rows
 from riskset.core.display import Printable, axes, plain
 from riskset.core.errors import InputError, check_choice
-from riskset.core.outcome import Outcome, as_outcome, enters_late, resolve_cause
-from riskset.core.sequences import VisitSequences
-from riskset.evaluate.fitting import configured, indexable, run_jobs
+from riskset.core.options import as_count
+from riskset.core.outcome import Outcome, as_outcome, causes_of, enters_late, resolve_cause
+from riskset.core.sequences import as_sequences
+from riskset.evaluate.fitting import configured, indexable, require_model, run_jobs, stated_cause
 from riskset.evaluate.importance import Importance, permutation_importance
 from riskset.evaluate.lineup import standard_models
 from riskset.evaluate.scoring import (
+    LEAST_RESAMPLES,
     METRICS,
     RESAMPLED,
     UNBOUNDED,
     HeldOut,
     Measures,
     Predictions,
+    has_pairs,
     interval,
     measure,
     spread,
 )
-from riskset.evaluate.splits import TRAINING, Split, resolve_split
-from riskset.evaluate.trials import Inputs, Trial, gather, run_trials
-from riskset.metrics import Calibration, DecisionCurve, Horizon, calibration, decision_curve
+from riskset.evaluate.splits import Split, resolve_split
+from riskset.evaluate.trials import Inputs, Trial, gather, refit, run_trials
+from riskset.metrics import Calibration, DecisionCurve, calibration, decision_curve
 from riskset.metrics.inputs import as_horizon
 from riskset.prepare.folds import patient_numbers
 from riskset.prepare.table import Predictors
@@ -39,7 +42,6 @@ from riskset.prepare.table import Predictors
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_STEPS_TO_HORIZON = 10
 _EVENTS_TO_RANK = 30
 
 
@@ -79,46 +81,49 @@ def compare(
     n_resamples
         Resamples of the test patients, which give the intervals and paired differences.
     """
-    if not isinstance(models, Mapping):
-        models = standard_models(models, random_state=random_state)
-    if not models or n_resamples < 20:
-        raise InputError("compare needs at least one model, and n_resamples of 20 or more.")
+    n_resamples = as_count("n_resamples", n_resamples, least=LEAST_RESAMPLES)
+    seed = as_count("random_state", random_state, least=0)
+    models = _by_name(models, seed)
     y, horizon = as_outcome(y), as_horizon(horizon)
-    cause = resolve_cause(y, _stated_cause(models, cause))
-    if groups is None and isinstance(sequences, VisitSequences):
-        ids = sequences.patients["patient_id"]  # Stacked landmarks repeat a patient.
-        groups = ids if ids.is_duplicated().any() else None
-    patient = patient_numbers(groups, len(y))
-    _refuse_intervals(y, patient)
-    split = resolve_split(split, y, cause, patient, random_state)
-    test = _held_out(y, patient, split, cause, horizon)
-    table = X if X is None or callable(X) else indexable(X)
-    inputs = Inputs(table, sequences, y, None if groups is None else patient)
+    cause = resolve_cause(y, stated_cause(models.values(), cause))
     models = {name: configured(model, cause=cause) for name, model in models.items()}
-
+    inputs = _inputs(X, sequences, y, groups)
+    patient = patient_numbers(inputs.groups, len(y))
+    _refuse_intervals(y, patient)
+    split = resolve_split(split, y, cause, patient, seed)
+    test = _held_out(y, patient, split, cause, horizon)
     ranked_at = _ranking_time(y, split, cause, horizon)
-    every = run_trials(models, inputs, split, test.times, ranked_at, n_jobs)
-    trials = {name: [trial for trial in every if trial.name == name] for name in models}
+
+    trials = run_trials(models, inputs, split, test.times, ranked_at, n_jobs)
     predictions = {name: gather(own, split) for name, own in trials.items()}
-    jobs = [(test, own, n_resamples, random_state) for own in predictions.values()]
-    measures = dict(zip(models, run_jobs("Resampling", measure, jobs, n_jobs), strict=True))
+    jobs = [(test, own, n_resamples, seed) for own in predictions.values()]
+    found = run_jobs("Resampling", measure, jobs, len(jobs), n_jobs)
+    measures = dict(zip(models, found, strict=True))
     return Comparison(
         horizon, split, test, inputs, trials, predictions, measures, ranked_at, n_jobs
     )
 
 
-def _stated_cause(models: Mapping[str, Any], cause: int | None) -> int | None:
-    stated = {cause}
+def _by_name(models: Mapping[str, Any] | Sequence[str], seed: int) -> Mapping[str, Any]:
+    if not isinstance(models, Mapping):
+        if hasattr(models, "fit") or not all(isinstance(name, str) for name in models):
+            raise InputError('Give each estimator a name, as in {"cox": riskset.Cox()}.')
+        models = standard_models(models, random_state=seed)
+    if not models:
+        raise InputError("compare needs at least one model.")
     for name, model in models.items():
-        if not hasattr(model, "get_params"):
-            raise InputError(f"Model {name!r} must be an estimator, such as riskset.Cox().")
-        stated |= {
-            own for key, own in model.get_params().items() if key.rpartition("__")[2] == "cause"
-        }
-    stated.discard(None)
-    if len(stated) > 1:
-        raise InputError("The models and cause= name different causes. Compare one at a time.")
-    return stated.pop() if stated else None
+        require_model(model, f"Model {name!r}")
+    return models
+
+
+def _inputs(X: Predictors, sequences: Any, y: Outcome, groups: Vector | None) -> Inputs:
+    if sequences is not None:
+        if len(ids := as_sequences(sequences).patients["patient_id"]) != len(y):
+            raise InputError(f"sequences has {len(ids):,} rows but y has {len(y):,}.")
+        if groups is None and ids.is_duplicated().any():  # Stacked landmarks repeat a patient.
+            groups = ids
+    table = X if X is None or callable(X) else indexable(X, y)
+    return Inputs(table, sequences, y, None if groups is None else patient_numbers(groups, len(y)))
 
 
 def _refuse_intervals(y: Outcome, patient: Ints) -> None:
@@ -132,40 +137,30 @@ def _refuse_intervals(y: Outcome, patient: Ints) -> None:
 
 def _training_end(y: Outcome, split: Split) -> float:
     """The last time that every training set reaches."""
-    return min(
-        y["time"][fold != k].max()
-        for fold in split.folds
-        for k in np.unique(fold[fold != TRAINING])
-    )
+    return float(min(y["time"][training].max() for _, training, _ in split.parts()))
 
 
-def _ranking_time(y: Outcome, split: Split, cause: int, horizon: float) -> float:
-    """The horizon, unless so few events precede it that the risks by then are noise, or all 0."""
+def _ranking_time(y: Outcome, split: Split, cause: int, horizon: float) -> float | None:
+    """Where causes compete, a high hazard need not mean a high risk, so risks rank patients.
+
+    They are those at the horizon, unless so few events precede it that they are noise, or all 0.
+    """
+    if len(causes_of(y)) < 2:
+        return None
     enough = np.sort(y["time"][y["event"] == cause])[:_EVENTS_TO_RANK][-1]
     return float(np.clip(enough, horizon, _training_end(y, split)))
 
 
 def _held_out(y: Outcome, patient: Ints, split: Split, cause: int, horizon: float) -> HeldOut:
     """The test rows. A horizon that they cannot judge is refused before any fitting."""
-    tested = split.folds[0] != TRAINING
-    if (first := y["time"][tested & (y["event"] == cause)].min()) > horizon:
-        raise InputError(
-            f"No test patient has the event by the horizon {horizon:g}, so the risks cannot be "
-            f"judged. The first has it at {first:g}: choose a horizon well after that."
-        )
-    try:
-        known = Horizon(y[tested], cause, horizon)
-        known.require_contrast(known.masses(np.ones(tested.sum())), "The accuracy")
-    except InputError as error:
-        raise InputError(f"Among the test patients: {error}") from None
+    tested = split.tested
+    test = HeldOut.at(horizon, y[tested], cause, patient[tested], split.folds[:, tested])
     if (end := _training_end(y, split)) < horizon:
         raise InputError(
             f"Follow-up of the training patients can end as early as {end:g}, so the risk by the "
             f"horizon {horizon:g} cannot be learned. Choose a horizon from 0 to {end:g}."
         )
-    times = np.linspace(0, horizon, _STEPS_TO_HORIZON + 1)
-    numbers = np.unique(patient[tested], return_inverse=True)[1]
-    return HeldOut(y[tested], numbers, split.folds[:, tested], cause, times)
+    return test
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -183,7 +178,7 @@ class Comparison(Printable):
     _trials: dict[str, list[Trial]]
     _predictions: dict[str, Predictions]
     _measures: dict[str, Measures]
-    _ranked_at: float
+    _ranked_at: float | None
     _n_jobs: int | None
 
     @cached_property
@@ -224,7 +219,7 @@ class Comparison(Printable):
                 name,
                 RESAMPLED,
                 (own.estimate - base.estimate)[: len(RESAMPLED)],
-                spread(own.resamples - base.resamples),
+                spread(own.errors - base.errors),
             )
             for name, own in ((name, self._measures[name]) for name in self.names)
         )
@@ -233,7 +228,7 @@ class Comparison(Printable):
         """Each tested `row` with its `fold`, held-out `score` and `risk`, from the first repeat."""
         own = self._predictions[self._checked(name)]
         columns = {
-            "row": np.flatnonzero(self.split.folds[0] != TRAINING),
+            "row": np.flatnonzero(self.split.tested),
             "fold": self.held_out.folds[0],
             "score": own.score[0],
             "risk": own.risk[0, :, -1],
@@ -257,14 +252,12 @@ class Comparison(Printable):
 
         A variable that a fold did not try counts as 0 there.
         """
-        found = []
-        for trial in self._trials[self._checked(name)]:
-            y = self._inputs.y[trial.test]
-            if trial.model is not None and (y["event"] == self.held_out.cause).any():
-                X = self._inputs.table(trial.model, trial.training)[trial.test]
-                found.append(
-                    permutation_importance(trial.model, X, y, horizon=self._ranked_at, **options)
-                )
+        options = {"horizon": self._ranked_at} | options
+        found = [
+            permutation_importance(trial.model, trial.X, y, **options)
+            for trial in self._trials[self._checked(name)]
+            if not trial.repeat and has_pairs(y := self.outcome[trial.test], self.held_out.cause)
+        ]
         table = (
             pl.concat(own.table for own in found)
             .group_by("variable", maintain_order=True)
@@ -290,7 +283,7 @@ class Comparison(Printable):
     @property
     def training_rows(self) -> Ints:
         """The rows on which `models` were fitted."""
-        return np.flatnonzero((self.split.folds[0] == TRAINING) | (not self.split.is_holdout))
+        return np.flatnonzero(~self.split.tested | (not self.split.is_holdout))
 
     @cached_property
     def models(self) -> dict[str, Any]:
@@ -298,9 +291,7 @@ class Comparison(Printable):
         tested = {name: trials[0].model for name, trials in self._trials.items()}
         if self.split.is_holdout:
             return tested
-        jobs = [(name, model, self.training_rows) for name, model in tested.items()]
-        refits = run_jobs("Fitting the final models", self._inputs.fit, jobs, self._n_jobs)
-        return {name: model for name, (model, _) in zip(tested, refits, strict=True)}
+        return refit(tested, self._inputs, self.training_rows, self._n_jobs)
 
     def plot(self, ax: Axes | None = None, metric: str = "concordance") -> Axes:
         """Draw one metric of every model, with its interval."""

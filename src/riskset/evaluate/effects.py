@@ -13,7 +13,7 @@ from riskset.core.arrays import Floats, Seed
 from riskset.core.display import Printable, axes, plain
 from riskset.core.effect_plot import draw_effect, is_continuous
 from riskset.core.errors import InputError
-from riskset.core.frames import require_columns
+from riskset.core.options import as_count, as_generator
 from riskset.core.outcome import Outcome, as_outcome, resolve_cause
 from riskset.curves import cumulative_incidence
 from riskset.curves.results import IncidenceCurve
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_LEVELS = 20
+_MOST_CODES = 10  # So few numbers may be codes of categories, with nothing between them.
+_CENTRAL = 0.025, 0.975
 _LEAST_RISK = 1e-12
 
 
@@ -79,11 +81,10 @@ def partial_dependence(
     Each of up to `max_rows` patients has a curve, centred on its own mean. The estimate is their
     median, and the band holds the middle 80% of them: it shows interaction, not uncertainty.
     """
-    model = with_curves(model)
-    frame = as_named(indexable(X))
-    values = _values(frame, variable, n_points)
-    rows = np.random.default_rng(random_state).permutation(len(frame))[:max_rows]
-    copies = frame[np.repeat(rows, len(values))].with_columns(
+    model, X = with_curves(model), indexable(X)
+    values = _values(as_named(X, [variable]).to_series(), n_points)
+    rows = as_generator(random_state).permutation(X.shape[0])[: as_count("max_rows", max_rows)]
+    copies = as_named(X[rows])[np.repeat(range(len(rows)), len(values))].with_columns(
         values.gather(np.tile(range(len(values)), len(rows)))
     )
     risk = model.predict_risk(copies, as_horizon(horizon)).reshape(len(rows), len(values))
@@ -99,12 +100,12 @@ def cox_effect(model: Any, X: Predictors, variable: str, *, n_points: int = 60) 
     It is a line, a spline or steps, as the model or its pipeline has it. The reference is the
     variable's median or commonest level. In interactions, other variables are held at theirs.
     """
-    frame = as_named(indexable(X))
-    values = _values(frame, variable, n_points)
+    X = indexable(X)
+    values = _values(as_named(X, [variable]).to_series(), n_points)
+    frame = as_named(model.inputs(X) if isinstance(model, Wrapper) else X)
     typical = pl.DataFrame([_typical(column) for column in frame])
-    rows = pl.concat(
-        [typical[[0] * len(values)].with_columns(values), typical], how="vertical_relaxed"
-    )
+    changed = typical[[0] * len(values)].with_columns(values).select(typical.columns)
+    rows = pl.concat([changed, typical], how="vertical_relaxed")
     while not isinstance(model, HazardRegression):
         if isinstance(model, Pipeline):
             model, rows = model[-1], model[:-1].transform(rows) if len(model) > 1 else rows
@@ -116,6 +117,11 @@ def cox_effect(model: Any, X: Predictors, variable: str, *, n_points: int = 60) 
             )
     design = model.design_matrix(rows)
     contrast = design[:-1] - design[-1]
+    if len(values) > 1 and not contrast.any():
+        raise InputError(
+            f"No term of the model changes with {variable!r}, so it has no hazard ratio. "
+            "For a stratum, use partial_dependence."
+        )
     estimate = contrast @ np.nan_to_num(model.coef_)
     variance = ((contrast @ np.nan_to_num(model.covariance_)) * contrast).sum(axis=1)
     estimate[contrast[:, np.isnan(model.covariance_.diagonal())].any(axis=1)] = np.nan
@@ -127,36 +133,41 @@ def missingness_curves(
     X: Predictors, y: Outcome, variable: str, *, cause: int | None = None
 ) -> IncidenceCurve:
     """The cumulative incidence of patients with a value of `variable`, and of those without."""
-    frame, y = as_named(X), as_outcome(y)
-    require_columns(frame.columns, [variable], "X")
-    group = np.where(frame[variable].is_null(), "missing", "recorded")
+    y, column = as_outcome(y), as_named(X, [variable]).to_series()
+    group = column.is_null().replace_strict({True: "missing", False: "recorded"})
     return cumulative_incidence(y, resolve_cause(y, cause), by=group)
 
 
-def _values(frame: pl.DataFrame, variable: str, n_points: int) -> pl.Series:
+def has_levels(column: pl.Series) -> bool:
+    """Whether an effect is taken at the values that occur, as against at even steps."""
+    return not column.dtype.is_numeric() or column.drop_nulls().n_unique() <= _MOST_CODES
+
+
+def _values(column: pl.Series, n_points: int) -> pl.Series:
     """A variable's levels, or even steps over its central 95%; then null, if it is ever missing."""
-    require_columns(frame.columns, [variable], "X")
-    known = frame[variable].drop_nulls()
-    if known.is_empty() or n_points < 2:
-        raise InputError(f"An effect needs values in {variable!r}, and n_points of 2 or more.")
-    if known.dtype.is_numeric() and known.n_unique() > 2:
-        low, high = np.quantile(known, [0.025, 0.975])
-        values = pl.Series(variable, np.linspace(low, high, n_points)).unique().sort()
-    else:
+    known, n_points = column.drop_nulls(), as_count("n_points", n_points, least=2)
+    if known.is_empty():
+        raise InputError(f"Column {column.name!r} has no values, so it has no effect.")
+    if has_levels(known):
         counts = known.alias("level").value_counts().sort(-pl.col("count").cast(int), "level")
-        values = counts["level"].head(_MOST_LEVELS).sort().alias(variable)
-    return values.extend_constant(None, int(frame[variable].has_nulls()))
+        values = counts["level"].head(_MOST_LEVELS).sort()
+    else:
+        low, high = np.quantile(known, _CENTRAL)
+        if low == high:  # Nearly everyone has one value, as with a rare count.
+            low, high = np.sort([low, *np.quantile(known.unique(), _CENTRAL)])[[0, -1]]
+        steps = np.linspace(low, high, n_points)
+        values = pl.Series(np.unique(steps.round() if known.dtype.is_integer() else steps))
+    return values.alias(column.name).extend_constant(None, int(column.has_nulls()))
 
 
 def _typical(column: pl.Series) -> pl.Series:
-    known = column.drop_nulls().sort()
+    """The median or the commonest level, as a column of one row."""
+    known = column.drop_nulls()
     if known.is_empty():
         return column.head(1)
-    return (
-        known.slice((len(known) - 1) // 2, 1)
-        if known.dtype.is_numeric()
-        else known.mode().sort().head(1)
-    )
+    if known.dtype.is_numeric():
+        return pl.Series(known.name, [known.quantile(0.5, "lower")]).cast(known.dtype)
+    return known.mode().sort().head(1)
 
 
 def _table(values: pl.Series, estimate: Floats, lower: Floats, upper: Floats) -> pl.DataFrame:

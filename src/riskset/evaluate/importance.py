@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -9,14 +10,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from riskset.core.arrays import Floats, Ints, Seed
+from riskset.core.arrays import Floats, Ints, Seed, Vector, as_weights
 from riskset.core.display import Printable, axes, plain
-from riskset.core.errors import InputError
 from riskset.core.frames import require_columns
+from riskset.core.options import as_count, as_generator
 from riskset.core.outcome import Outcome, as_outcome
 from riskset.core.progress import step
-from riskset.evaluate.fitting import as_named, indexable, ranking
+from riskset.evaluate.fitting import as_named, as_names, indexable
+from riskset.evaluate.wrapper import Wrapper
 from riskset.metrics import ComparablePairs
+from riskset.metrics.inputs import as_horizon
 from riskset.models.pipeline import with_curves
 from riskset.prepare.table import Predictors
 
@@ -55,6 +58,7 @@ def permutation_importance(
     variables: Sequence[str] | None = None,
     top: int | None = None,
     horizon: float | None = None,
+    weights: Vector | None = None,
     n_repeats: int = 5,
     max_rows: int = 10_000,
     random_state: Seed = 0,
@@ -71,36 +75,41 @@ def permutation_importance(
     top
         Try only this many: those whose shuffling moves the scores of a few hundred rows most.
     horizon
-        With competing causes, rank by the risk at this time in place of `predict`.
+        Rank by the risk at this time in place of `predict`, as suits competing causes.
+    weights
+        Sampling weights.
     max_rows
         Larger tables are sampled.
     """
-    model = with_curves(model)
-    X, y, rng = indexable(X), as_outcome(y), np.random.default_rng(random_state)
-    if X.shape[0] != len(y):
-        raise InputError(f"X has {X.shape[0]:,} rows but y has {len(y):,}. They must match.")
-    if min(n_repeats, max_rows, 1 if top is None else top) < 1:
-        raise InputError("top, n_repeats and max_rows must each be 1 or more.")
+    model, y = with_curves(model), as_outcome(y)
+    X, weights, rng = indexable(X, y), as_weights(weights, len(y)), as_generator(random_state)
+    n_repeats, max_rows = as_count("n_repeats", n_repeats), as_count("max_rows", max_rows)
     rows = rng.permutation(len(y))[:max_rows]
-    frame, y = as_named(X[rows]), y[rows]
-    names = list(frame.columns if variables is None else variables)
+    frame, y, weights = as_named(X[rows]), y[rows], weights[rows]
+    names = frame.columns if variables is None else as_names(variables)
     require_columns(frame.columns, names, "X")
+    top = as_count("top", top, len(names))
+    if isinstance(model, Wrapper):  # Copies of the columns that it ignores would be wasted.
+        frame = as_named(model.inputs(frame))
 
     def score(table: pl.DataFrame) -> Floats:
-        return ranking(model, table, y, horizon)
+        if horizon is None:
+            return model.predict(table)
+        return model.predict_risk(table, as_horizon(horizon))[:, 0]
 
     whole, pairs = score(frame), ComparablePairs.of(y, model.cause_)
-    if top is not None and top < len(names):
+    if top < len(names):
         few = frame.head(_SCREENING_ROWS)
-        shuffled = _shuffled_scores(score, few, names, rng.permutation(len(few)))
-        moves = np.array([np.square(own - whole[: len(few)]).sum() for own in shuffled])
+        moves = np.zeros(len(names))
+        for j, own in _shuffled_scores(score, few, names, rng.permutation(len(few))):
+            moves[j] = np.square(own - whole[: len(few)]).sum()
         names = [names[j] for j in np.argsort(-moves, kind="stable")[:top]]
-    baseline = pairs.rank(whole).concordance()
-    falls = np.empty((n_repeats, len(names)))
-    with step("Measuring importance", falls.size) as advance:
+    baseline = pairs.rank(whole).concordance(weights)
+    falls = np.zeros((n_repeats, len(names)))
+    with step("Measuring importance", n_repeats * len(set(names) & set(frame.columns))) as advance:
         for repeat in falls:
-            for j, own in enumerate(_shuffled_scores(score, frame, names, rng.permutation(len(y)))):
-                repeat[j] = baseline - pairs.rank(own).concordance()
+            for j, own in _shuffled_scores(score, frame, names, rng.permutation(len(y))):
+                repeat[j] = baseline - pairs.rank(own).concordance(weights)
                 advance()
     spread = (
         falls.std(axis=0, ddof=1)
@@ -113,12 +122,15 @@ def permutation_importance(
 
 def _shuffled_scores(
     score: Callable[[pl.DataFrame], Floats], frame: pl.DataFrame, names: list[str], order: Ints
-) -> Iterator[Floats]:
-    """The scores with each column in turn reordered. Several copies go through in one call."""
-    per_call = max(_CELLS_PER_CALL // (frame.height * frame.width), 1)
-    for start in range(0, len(names), per_call):
-        copies = [
-            frame.with_columns(frame[name].gather(order))
-            for name in names[start : start + per_call]
-        ]
-        yield from score(pl.concat(copies, rechunk=True)).reshape(len(copies), -1)
+) -> Iterator[tuple[int, Floats]]:
+    """The place of each name that `frame` has, and the scores with that column reordered.
+
+    Several copies go through the model in one call.
+    """
+    present, per_call = set(frame.columns), max(_CELLS_PER_CALL // math.prod(frame.shape), 1)
+    places = [j for j, name in enumerate(names) if name in present]
+    for start in range(0, len(places), per_call):
+        batch = places[start : start + per_call]
+        copies = [frame.with_columns(frame[names[j]][order]) for j in batch]
+        scores = score(pl.concat(copies, rechunk=True)).reshape(len(batch), -1)
+        yield from zip(batch, scores, strict=True)

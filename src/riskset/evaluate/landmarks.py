@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +13,7 @@ from sklearn.base import clone
 from riskset.core.arrays import Bools, Floats, Vector, as_times
 from riskset.core.display import Printable, axes
 from riskset.core.errors import InputError, check_choice, plural
+from riskset.core.options import as_count
 from riskset.core.outcome import Outcome, resolve_cause
 from riskset.core.progress import step
 from riskset.core.sequences import VisitSequences, as_sequences
@@ -104,14 +105,18 @@ def evaluate_landmarks(
     others still at risk, on the records up to that day.
     Intervals come from resampling the test patients.
     """
-    y, horizon = as_sequences(sequences).matched(y), as_horizon(horizon)
-    days, cause = np.unique(as_times(landmarks, "landmarks")), resolve_cause(y, model.cause)
+    if not isinstance(model, SurvivalLSTM):
+        raise InputError(f"model must be a SurvivalLSTM, not {type(model).__name__}.")
     if model.head == "visit":
         raise InputError("Landmarks and horizons are in days, which head='visit' does not predict.")
-    if not (len(days) and n_resamples >= 20):
-        raise InputError("Give at least one landmark, and 20 or more resamples.")
+    y, horizon = as_sequences(sequences).matched(y), as_horizon(horizon)
+    days, cause = np.unique(as_times(landmarks, "landmarks")), resolve_cause(y, model.cause)
+    if not len(days):
+        raise InputError("landmarks is empty. Give at least one day.")
+    n_resamples = as_count("n_resamples", n_resamples, least=scoring.LEAST_RESAMPLES)
+    seed = as_count("random_state", random_state, least=0)
     patient = patient_numbers(sequences.patients["patient_id"], len(y))
-    folds = resolve_split(split, y, cause, patient, random_state).folds
+    folds = resolve_split(split, y, cause, patient, seed).folds
     if folds.max() > 0:
         raise InputError("Landmarks need one set of test patients. Pass a share, as in split=0.25.")
     test = folds[0] == 0
@@ -126,9 +131,7 @@ def evaluate_landmarks(
                 cox_on_counts(X_train, y_train, X_test, held_out.times, cause),
             ]
             predictions = [scoring.Predictions(risk[None, :, -1], risk[None]) for risk in risks]
-            measures = [
-                scoring.measure(held_out, p, n_resamples, random_state) for p in predictions
-            ]
+            measures = [scoring.measure(held_out, p, n_resamples, seed) for p in predictions]
             tables.append(_table(day, *measures))
             advance()
     counts = {
@@ -162,20 +165,18 @@ def _test_set(
 ) -> tuple[VisitSequences, scoring.HeldOut]:
     """The test patients at risk. Events past the horizon do not count, even in Harrell's C."""
     X, y = X.landmark(y, landmark)
-    try:
-        known = Horizon(y, cause, horizon)
-        known.require_contrast(known.masses(np.ones(len(y))), "The accuracy")
-    except InputError as error:
-        raise InputError(f"Among test patients at landmark {landmark:g}: {error}") from None
-    y["event"] *= known.failed
     patient = patient_numbers(X.patients["patient_id"], len(y))
-    one_fold, times = np.zeros((1, len(y)), np.int64), np.array([horizon / 2, horizon])
-    return X, scoring.HeldOut(y, patient, one_fold, cause, times)
+    try:
+        test = scoring.HeldOut.at(horizon, y, cause, patient, np.zeros((1, len(y)), np.int64))
+    except InputError as error:
+        raise InputError(f"At landmark {landmark:g}: {error}") from None
+    y["event"] *= Horizon(y, cause, horizon).failed
+    return X, replace(test, y=y)
 
 
 def _table(landmark: float, lstm: scoring.Measures, cox: scoring.Measures) -> pl.DataFrame:
     paired = np.full(len(scoring.METRICS), np.nan)
-    paired[: len(scoring.RESAMPLED)] = scoring.spread(lstm.resamples - cox.resamples)
+    paired[: len(scoring.RESAMPLED)] = scoring.spread(lstm.errors - cox.errors)
     estimate = np.column_stack([lstm.estimate, cox.estimate, lstm.estimate - cox.estimate])
     estimate, se = estimate[_SHOWN].ravel(), np.column_stack([lstm.se, cox.se, paired])[_SHOWN]
     lower, upper = scoring.interval(estimate, se.ravel())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from riskset.core.errors import check_choice
-from riskset.evaluate.fitting import configured
+from riskset.evaluate.fitting import as_names, configured
 from riskset.evaluate.selection import SelectedModel
 from riskset.evaluate.tuning import TunedModel
 from riskset.models.age import AgeCurves
@@ -89,7 +89,7 @@ PAPER = tuple(name for name in LINEUP if name not in ("coxnet", "forest", "lstm"
 
 def expand_names(names: Sequence[str]) -> list[str]:
     """Checked model names, with "paper" spelt out."""
-    for name in names:
+    for name in (names := as_names(names)):
         check_choice("A model", name, [*LINEUP, "paper"])
     return list(dict.fromkeys(n for name in names for n in (PAPER if name == "paper" else [name])))
 
@@ -115,7 +115,7 @@ def standard_models(
         entry = LINEUP[name]
         model = entry.build()
         if entry.limit and named:
-            model = SelectedModel(model, list(named))
+            model = SelectedModel(model, as_names(named))
         elif entry.limit:
             model = SelectedModel(
                 model, n_variables=entry.limit, events_per_variable=_EVENTS_PER_VARIABLE

@@ -1,15 +1,20 @@
-"""Held-out predictions, their measures, and intervals by resampling the test patients."""
+"""Held-out predictions, their measures, and intervals by resampling the test patients.
 
-from collections.abc import Callable
+Scores of different fits differ in level, so whatever sets one patient against another (both
+concordances, the AUC and the calibration slope) does so within a fold. The other metrics judge
+each patient's risk as it stands, and pool the folds.
+"""
+
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import expit, logit, ndtri
 
-from riskset.core.arrays import Floats, Ints
+from riskset.core.arrays import Bools, Floats, Ints
 from riskset.core.errors import InputError
-from riskset.core.outcome import Outcome
+from riskset.core.outcome import Outcome, enters_late
 from riskset.metrics import (
     Calibrator,
     ComparablePairs,
@@ -21,8 +26,12 @@ from riskset.metrics import (
 RESAMPLED = ("concordance", "auc", "brier", "calibration", "mean_gap", "slope", "observed_expected")
 METRICS = (*RESAMPLED, "uno", "integrated_brier")
 UNBOUNDED = ("slope", "observed_expected")
+LEAST_RESAMPLES = 20
 
+_STEPS_TO_HORIZON = 10
 _LEAST_DEFINED = 0.9  # The share of resamples in which a measure must exist to have an interval.
+_ENOUGH_PATIENTS, _ENOUGH_CASES = 20_000, 2_000
+_EXTREME = 1e-6
 _Z = float(ndtri(0.975))
 
 
@@ -37,6 +46,28 @@ class HeldOut:
     times: Floats
     """Even steps up to the horizon, which is the last."""
 
+    @classmethod
+    def at(cls, horizon: float, y: Outcome, cause: int, patient: Ints, folds: Ints) -> Self:
+        """Refuses a horizon that these rows cannot judge."""
+        if horizon < (first := y["time"][y["event"] == cause].min(initial=np.inf)) < np.inf:
+            raise InputError(
+                f"No test patient has the event by the horizon {horizon:g}, so the risks cannot "
+                f"be judged. The first has it at {first:g}: choose a horizon well after that."
+            )
+        try:
+            known = Horizon(y, cause, horizon)
+            known.require_contrast(known.masses(np.ones(len(y))), "The accuracy")
+        except InputError as error:
+            raise InputError(f"Among the test patients: {error}") from None
+        # Nothing is known of the time before anyone came under view.
+        start = y["time"].min() if enters_late(y) and y["entry"].all() else 0
+        times = np.unique(np.linspace(start, horizon, _STEPS_TO_HORIZON + 1))
+        return cls(y, np.unique(patient, return_inverse=True)[1], folds, cause, times)
+
+    @property
+    def n_patients(self) -> int:
+        return int(self.patient.max()) + 1
+
 
 @dataclass(frozen=True)
 class Predictions:
@@ -48,34 +79,41 @@ class Predictions:
 
 @dataclass(frozen=True)
 class Measures:
-    """Per metric: the `estimate`, its `se`, and for those in `RESAMPLED`, each resample's value."""
+    """Per metric: the `estimate` and its `se`. Per resample and one of `RESAMPLED`: its `error`."""
 
     estimate: Floats
     se: Floats
-    resamples: Floats
+    errors: Floats
 
 
 def measure(test: HeldOut, predictions: Predictions, n_resamples: int, seed: int) -> Measures:
     """Every metric, averaged over repeats. One seed gives every model the same resamples."""
-    repeats = list(zip(test.folds, predictions.score, predictions.risk, strict=True))
-    judges = [_judge(test, fold, score, risk[:, -1].copy()) for fold, score, risk in repeats]
-    n_patients, rng = int(test.patient.max()) + 1, np.random.default_rng(seed)
-    values = np.empty((1 + n_resamples, len(RESAMPLED)))
-    for k in range(len(values)):
-        drawn = rng.integers(n_patients, size=n_patients) if k else np.arange(n_patients)
-        counts = np.bincount(drawn, minlength=n_patients).astype(float)[test.patient]
-        values[k] = np.mean([judge(counts) for judge in judges], axis=0)
-    direct = np.mean([_with_own_errors(test, score, risk) for _, score, risk in repeats], axis=0)
-    return Measures(
-        np.append(values[0], direct[:, 0]), np.append(spread(values[1:]), direct[:, 1]), values[1:]
-    )
+    rng = np.random.default_rng(seed)
+    judges = _judges(test, predictions)
+    estimate = np.mean([judge.whole for judge in judges], axis=0)
+    sample, rows = _enough_of(test, rng)
+    if sample is not test:
+        judges = _judges(sample, Predictions(predictions.score[:, rows], predictions.risk[:, rows]))
+    errors, size = np.empty((n_resamples, len(RESAMPLED))), sample.n_patients
+    for k in range(n_resamples):
+        drawn = np.bincount(rng.integers(size, size=size), minlength=size)
+        counts = drawn.astype(float)[sample.patient]
+        # Calibration is by far the dearest, and its error is much the same in every repeat.
+        turn = judges[k % len(judges)]
+        errors[k, :3] = np.mean([own.accuracy(counts) - own.whole[:3] for own in judges], axis=0)
+        errors[k, 3:] = turn.calibration(counts) - turn.whole[3:]
+    errors *= np.sqrt(size / test.n_patients)
+    repeats = zip(test.folds, predictions.score, predictions.risk, strict=True)
+    direct = np.mean([_with_own_errors(test, *repeat) for repeat in repeats], axis=0)
+    se = np.where(np.isnan(estimate), np.nan, spread(errors))
+    return Measures(np.append(estimate, direct[:, 0]), np.append(se, direct[:, 1]), errors)
 
 
-def spread(resamples: Floats) -> Floats:
+def spread(errors: Floats) -> Floats:
     """The standard deviation of each column; NaN where it was too often undefined."""
-    se = np.full(resamples.shape[1], np.nan)
-    defined = np.isfinite(resamples).mean(axis=0) >= _LEAST_DEFINED
-    se[defined] = np.nanstd(resamples[:, defined], axis=0, ddof=1)
+    se = np.full(errors.shape[1], np.nan)
+    defined = np.isfinite(errors).mean(axis=0) >= _LEAST_DEFINED
+    se[defined] = np.nanstd(errors[:, defined], axis=0, ddof=1)
     return se
 
 
@@ -83,32 +121,97 @@ def interval(estimate: Floats, se: Floats) -> tuple[Floats, Floats]:
     return estimate - _Z * se, estimate + _Z * se
 
 
-def _judge(test: HeldOut, fold: Ints, score: Floats, risk: Floats) -> Callable[[Floats], Floats]:
-    """The values of `RESAMPLED` under any weights, with the sorting done once."""
-    horizon = float(test.times[-1])
-    # Only patients scored by the same fit are compared: scores of different fits differ in level.
-    harrell = ComparablePairs.of(test.y, test.cause, fold if fold.any() else None).rank(score)
-    known = Horizon(test.y, test.cause, horizon)
-    errors = known.squared_error(risk)
-    auc, calibrator = known.pairs(fold).rank(risk), Calibrator(test.y, risk, horizon, test.cause)
+def has_pairs(y: Outcome, cause: int) -> bool:
+    """Whether these rows have a concordance, which does not depend on the score."""
+    with suppress(InputError):
+        return bool(len(y) and ComparablePairs.of(y, cause).rank(np.zeros(len(y))).concordance())
+    return False
 
-    def judge(counts: Floats) -> Floats:
-        values = np.full(len(RESAMPLED), np.nan)
-        with suppress(InputError):  # A resample may have no case, or nobody left at the horizon.
-            values[0] = harrell.concordance(counts)
-            masses = known.masses(counts)
-            values[1:3] = auc.concordance(masses), masses @ errors
-            fit = calibrator.measure(counts)
-            slope = np.nan if fit.slope is None else fit.slope
-            values[3:] = fit.score, fit.mean_gap, slope, fit.observed_expected
+
+class _Judge:
+    """One repeat's values of `RESAMPLED` under any weights, with the sorting done once.
+
+    A resample may have no case, or nobody left at the horizon. Its values are then NaN.
+    """
+
+    def __init__(self, test: HeldOut, fold: Ints, score: Floats, risk: Floats) -> None:
+        y, cause, horizon = test.y, test.cause, float(test.times[-1])
+        self._known = Horizon(y, cause, horizon)
+        self._harrell = ComparablePairs.of(y, cause, fold if fold.any() else None).rank(score)
+        self._auc, self._loss = self._known.pairs(fold).rank(risk), self._known.squared_error(risk)
+        risks = [risk, _levelled(risk, fold)] if fold.any() else [risk]
+        self._calibrators = [Calibrator(y, own, horizon, cause) for own in risks]
+        everyone = np.ones(len(y))
+        self.whole = np.append(self.accuracy(everyone), self.calibration(everyone))
+
+    def accuracy(self, counts: Floats) -> Floats:
+        values = np.full(3, np.nan)
+        with suppress(InputError):
+            values[0] = self._harrell.concordance(counts)
+        with suppress(InputError):
+            values[2] = (masses := self._known.masses(counts)) @ self._loss
+            values[1] = self._auc.concordance(masses)
+        return values
+
+    def calibration(self, counts: Floats) -> Floats:
+        values = np.full(4, np.nan)
+        with suppress(InputError):
+            fits = [own.measure(counts) for own in self._calibrators]
+            values[:] = fits[0].score, fits[0].mean_gap, fits[-1].slope, fits[0].observed_expected
         return np.where(np.isfinite(values), values, np.nan)
 
-    return judge
+
+def _judges(test: HeldOut, predictions: Predictions) -> list[_Judge]:
+    repeats = zip(test.folds, predictions.score, predictions.risk, strict=True)
+    return [_Judge(test, fold, score, risk[:, -1].copy()) for fold, score, risk in repeats]
 
 
-def _with_own_errors(test: HeldOut, score: Floats, risk: Floats) -> list[tuple[float, float]]:
-    y, cause = test.y, test.cause
-    ranked = risk[:, -1] if test.folds.any() else score
-    uno = uno_concordance(y, ranked, test.times[-1], cause=cause, groups=test.patient)
-    brier = integrated_brier_score(y, risk, test.times, cause=cause)
-    return [(uno.estimate, uno.se), (brier.estimate, brier.se)]
+def _levelled(risk: Floats, fold: Ints) -> Floats:
+    """The risks, with every fold's mean log odds made the same."""
+    odds = logit(risk.clip(_EXTREME, 1 - _EXTREME))
+    means = np.bincount(fold, odds) / np.maximum(np.bincount(fold), 1)
+    levelled: Floats = expit(odds - means[fold] + odds.mean())
+    return levelled
+
+
+def _enough_of(test: HeldOut, rng: np.random.Generator) -> tuple[HeldOut, Bools | slice]:
+    """Some of very many patients, and their rows. Errors shrink as the root of the number.
+
+    Late entrants are all kept, since a few early ones can carry much of the error.
+    """
+    known = Horizon(test.y, test.cause, float(test.times[-1]))
+    rarer = min(len(np.unique(test.patient[rows])) for rows in (known.is_case, known.is_free))
+    share = max(_ENOUGH_PATIENTS / test.n_patients, _ENOUGH_CASES / max(rarer, 1))
+    if share >= 1 or enters_late(test.y):
+        return test, slice(None)
+    rows = (rng.random(test.n_patients) < share)[test.patient]
+    patient = np.unique(test.patient[rows], return_inverse=True)[1]
+    return replace(test, y=test.y[rows], patient=patient, folds=test.folds[:, rows]), rows
+
+
+def _with_own_errors(test: HeldOut, fold: Ints, score: Floats, risk: Floats) -> Floats:
+    """The estimate and standard error of each metric that is not resampled."""
+    found = np.full((2, 2), np.nan)
+    with suppress(InputError):
+        found[0] = _uno(test, fold, score)
+    with suppress(InputError):
+        brier = integrated_brier_score(test.y, risk, test.times, cause=test.cause)
+        found[1] = brier.estimate, brier.se
+    return found
+
+
+def _uno(test: HeldOut, fold: Ints, score: Floats) -> tuple[float, float]:
+    """Each fold's own, weighted by its pairs."""
+    found = []
+    for rows in (fold == k for k in np.unique(fold)):
+        y = test.y[rows]
+        horizon = min(test.times[-1], y["time"].max())
+        if has_pairs(y, test.cause) and y["time"][y["event"] == test.cause].min() <= horizon:
+            own = uno_concordance(
+                y, score[rows], horizon, cause=test.cause, groups=test.patient[rows]
+            )
+            found.append((own.pairs, own.estimate, own.se))
+    if not found:
+        return np.nan, np.nan
+    pairs, estimate, se = np.transpose(found)
+    return pairs @ estimate / pairs.sum(), np.linalg.norm(pairs * se) / pairs.sum()

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from riskset.core.arrays import Floats, Ints, Vector, as_weights
-from riskset.core.errors import InputError, check_choice
-from riskset.core.frames import as_frame, require_columns
+from riskset.core.errors import InputError, check_choice, plural
+from riskset.core.frames import require_columns
 from riskset.core.outcome import Outcome, as_outcome, resolve_cause
+from riskset.core.progress import listening
 from riskset.core.risksets import RiskSets
-from riskset.evaluate.fitting import as_named, configured, quietly
+from riskset.evaluate.fitting import as_named, column_names, held_warnings, indexable
 from riskset.evaluate.importance import permutation_importance
 from riskset.evaluate.wrapper import Training, Wrapper
 from riskset.models.forest import SurvivalForest
@@ -45,32 +45,36 @@ def rank_variables(
         "logrank": a test across a variable's levels or quartiles, with missing as a group, as a
         normal deviate. "completeness": the share of rows with a value, or with a flag that is
         set. "importance": the fall in a forest's concordance on a held-out third of the rows.
+    groups
+        The patient of each row, so that "importance" holds out whole patients.
     """
     check_choice("by", by, RANKINGS)
-    table, y = Table.learn(X), as_outcome(y)
-    if len(table) != len(y):
-        raise InputError(f"X has {len(table):,} rows but y has {len(y):,}. They must match.")
+    if groups is not None and by != "importance":
+        raise InputError(f"groups apply only with by='importance', not {by!r}. Leave them out.")
+    X = indexable(X, y := as_outcome(y))
     cause, mass = resolve_cause(y, cause), as_weights(weights, len(y))
-    columns = range(len(table.variables))
-    if by == "logrank":
-        null = RiskSets(y, cause, mass / mass.mean(), ties="breslow").evaluate(np.zeros(len(y)))
-        scores = [_logrank(table, j, null.gradient, null.expected) for j in columns]
-    elif by == "completeness":
-        scores = [_completeness(table, j) for j in columns]
-    else:
-        frame = as_named(X)
-        test = assign_folds(y, 3, cause=cause, groups=groups, random_state=random_state) == 0
+    if by == "importance":
+        fold = assign_folds(
+            y, 3, cause=cause, groups=groups, weights=mass, random_state=random_state
+        )
+        training, test = np.flatnonzero(fold != 0), np.flatnonzero(fold == 0)
         forest = SurvivalForest(50, cause=cause, unknown="missing", random_state=random_state)
-        forest.fit(frame.filter(~test), y[~test], mass[~test])
         found = permutation_importance(
-            forest,
-            frame.filter(test),
+            forest.fit(X[training], y[training], mass[training]),
+            X[test],
             y[test],
+            weights=mass[test],
             n_repeats=1,
             max_rows=_IMPORTANCE_ROWS,
             random_state=random_state,
         )
         return found.table.select("variable", score="importance")
+    table, columns = Table.learn(X), range(X.shape[1])
+    if by == "logrank":
+        null = RiskSets(y, cause, mass / mass.mean(), ties="breslow").evaluate(np.zeros(len(y)))
+        scores = [_logrank(table, j, null.gradient, null.expected) for j in columns]
+    else:
+        scores = [_completeness(table, j, mass) for j in columns]
     ranked = pl.DataFrame({"variable": table.schema.names, "score": scores})
     return ranked.sort("score", descending=True, maintain_order=True)
 
@@ -92,9 +96,10 @@ def _logrank(table: Table, j: int, excess: Floats, expected: Floats) -> float:
     return float((np.cbrt(statistic / df) - 1 + variance) / np.sqrt(variance))
 
 
-def _completeness(table: Table, j: int) -> float:
+def _completeness(table: Table, j: int, weights: Floats) -> float:
     values = table.column(j)
-    return float(np.mean(values == 1 if table.variables[j].kind == "flag" else ~np.isnan(values)))
+    present = values == 1 if table.variables[j].kind == "flag" else ~np.isnan(values)
+    return float(np.average(present, weights=weights))
 
 
 class SelectedModel(Wrapper):
@@ -113,10 +118,14 @@ class SelectedModel(Wrapper):
     Attributes
     ----------
     variables_
-        The names kept, in the order of X.
+        The names kept, in the order of X. One that has no value in training is never kept.
+    columns_
+        The names of all the columns of X.
     cv_results_
         Each `n_variables` tried and its `concordance`; None if there was no choice.
     """
+
+    columns_: tuple[str, ...] = ()  # The files of the first release lack it.
 
     def __init__(
         self,
@@ -147,28 +156,42 @@ class SelectedModel(Wrapper):
         groups: Vector | None = None,
     ) -> Self:
         """Choose the variables, and fit the model on them."""
-        data, model = self._begin(as_named(X), y, sample_weight, groups)
+        data, model = self._begin(X, y, sample_weight, groups)
+        self.columns_ = tuple(column_names(data.X))
         self.cv_results_: pl.DataFrame | None = None
         if isinstance(self.by, str):
+            check_choice("by", self.by, RANKINGS)
             counts = self._counts(data)
             count = counts[0] if len(counts) == 1 else self._best_count(data, model, counts)
-            chosen = data.X.columns if count == data.X.width else self._ranked(data)[:count]
+            chosen = self.columns_ if count == len(self.columns_) else self._ranked(data)[:count]
+        elif self.n_variables is not None or self.events_per_variable is not None:
+            raise InputError("by lists the variables, so there is no number left to choose.")
         else:
-            if self.n_variables is not None or self.events_per_variable is not None:
-                raise InputError("by lists the variables, so there is no number left to choose.")
-            require_columns(data.X.columns, chosen := list(self.by), "X")
+            require_columns(self.columns_, chosen := list(self.by), "X")
         kept = set(chosen)
-        self.variables_ = tuple(name for name in data.X.columns if name in kept)
-        self.model_ = replace(data, X=data.X[list(self.variables_)]).fit(model)
+        frame = as_named(data.X, [name for name in self.columns_ if name in kept])
+        self.variables_ = tuple(column.name for column in frame if column.count())
+        if not self.variables_:
+            raise InputError("None of the chosen variables has a value. Choose others.")
+        self.model_ = replace(data, X=frame[list(self.variables_)]).fit(model)
         return self
 
     def inputs(self, X: Predictors) -> pl.DataFrame:
-        """The chosen columns of X."""
+        """The chosen columns of X. Those of a bare matrix are matched by position."""
         X = super().inputs(X)
-        return as_frame(as_named(X) if is_matrix(X) else X, "X", self.variables_)
+        if not (is_matrix(X) and self.columns_):
+            return as_named(X, self.variables_)
+        if (width := (X := indexable(X)).shape[1]) != len(self.columns_):
+            raise InputError(
+                f"X has {plural(width, 'column')}, "
+                f"but the model was fitted on {len(self.columns_):,}."
+            )
+        position = dict(zip(self.columns_, column_names(X), strict=True))
+        frame = as_named(X, [position[name] for name in self.variables_])
+        return frame.rename(dict(zip(frame.columns, self.variables_, strict=True)))
 
     def _counts(self, data: Training) -> list[int]:
-        most = data.X.width
+        most = len(self.columns_)
         if self.events_per_variable is not None:
             if not self.events_per_variable > 0:
                 raise InputError("events_per_variable must be a positive number.")
@@ -182,15 +205,12 @@ class SelectedModel(Wrapper):
 
     def _best_count(self, data: Training, model: Any, counts: list[int]) -> int:
         folds = self._folds(data)
-        with quietly():
+        with held_warnings(), listening(None):
             rankings = [self._ranked(data, training) for training, _ in folds]
-
-        def build(count: int, fold: int) -> Any:
-            return SelectedModel(configured(model), rankings[fold][:count])
-
         scores: list[float] = []
         for count in counts:
-            scores.append(self._mean_score(data, folds, partial(build, count)))
+            models = [SelectedModel(model, ranking[:count]) for ranking in rankings]
+            scores.extend(self._mean_scores(data, folds, [models]))
             if self.n_variables is None and scores[-1] < max(scores[:-1], default=0) + _NO_GAIN:
                 break
         self.cv_results_ = pl.DataFrame(
@@ -208,7 +228,7 @@ class SelectedModel(Wrapper):
             str(self.by),
             cause=self.cause_,
             weights=weights,
-            groups=groups,
+            groups=groups if self.by == "importance" else None,
             random_state=self.random_state,
         )
         return ranked["variable"].to_list()

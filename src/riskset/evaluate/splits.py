@@ -1,20 +1,23 @@
 """Which patients a model learns from, and which it is judged on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from riskset.core.arrays import Bools, Ints, Vector, as_groups, as_series, rows
-from riskset.core.errors import InputError, check_choice, listing
+from riskset.core.arrays import Bools, Ints, Vector, as_groups, as_series, level_names, rows
+from riskset.core.errors import InputError, check_choice, listing, plural
 from riskset.core.outcome import Outcome
 from riskset.prepare.folds import assign_folds
 
 TRAINING = -1
 """The fold of rows that are never tested."""
-FEW_EVENTS = 500
 
+_FEW_EVENTS = 500
 _FOLDS, _REPEATS = 5, 3
 _MOST_SITES = 50
 
@@ -34,6 +37,17 @@ class Split:
         """Whether there is just one training set."""
         return len(self.folds) == 1 and self.folds.max() == 0
 
+    @property
+    def tested(self) -> Bools:
+        """Whether each row is ever tested."""
+        return self.folds[0] != TRAINING
+
+    def parts(self) -> Iterator[tuple[int, Ints, Ints]]:
+        """For each fold of each repeat: the repeat, the training rows and the test rows."""
+        for repeat, fold in enumerate(self.folds):
+            for k in range(fold.max() + 1):
+                yield repeat, np.flatnonzero(fold != k), np.flatnonzero(fold == k)
+
 
 def split_by_time(dates: Vector, first_test: Any = None) -> Split:
     """Test on the patients indexed from `first_test` on: by default, the latest third.
@@ -41,27 +55,35 @@ def split_by_time(dates: Vector, first_test: Any = None) -> Split:
     `dates` may be dates or numbers. Training patients keep all their follow-up.
     """
     column = as_series(dates, "The split's dates")
-    if not (column.dtype.is_temporal() or column.dtype.is_numeric()) or column.has_nulls():
+    if not (column.dtype.is_temporal() or column.dtype.is_numeric()) or not (
+        0 < column.count() == len(column)
+    ):
         raise InputError("A split by time needs a date or a number in every row.")
     if first_test is None:
         first_test = column.sort()[2 * len(column) // 3]
     try:
-        later = column >= pl.Series([first_test]).cast(column.dtype)[0]
-    except pl.exceptions.PolarsError:
+        moment = datetime.fromisoformat(first_test) if isinstance(first_test, str) else first_test
+        first = as_series(np.atleast_1d(moment), "first_test", 1)
+        # Polars would take 2020 for a day in 1975.
+        later = column >= first if first.dtype.is_numeric() == column.dtype.is_numeric() else None
+    except (ValueError, pl.exceptions.PolarsError):
+        later = None
+    if later is None:
         raise InputError(
-            f"first_test must be like the split's dates, not {first_test!r}."
-        ) from None
+            f"first_test must be like the split's dates, such as {column[0]}, not {first_test!r}."
+        )
     return _holdout(later.to_numpy(), "a split by calendar time, testing on the latest patients")
 
 
 def split_by_site(sites: Vector, test: Any = None) -> Split:
     """Test on the sites listed in `test`, or else on each site in turn."""
-    site, names = as_groups(sites, "The split's sites", len(sites))
+    site, labels = as_groups(sites, "The split's sites", len(sites))
+    names = level_names(pl.Series(labels)).to_list()
     if test is not None:
-        chosen = [str(name) for name in np.atleast_1d(test)]
+        chosen = level_names(as_series(np.atleast_1d(test), "test")).to_list()
         for name in chosen:
-            check_choice("A test site", name, list(map(str, names)))
-        is_test = np.isin(list(map(str, names)), chosen)[site]
+            check_choice("A test site", name, names)
+        is_test = np.isin(names, chosen)[site]
         return _holdout(is_test, f"a split by site, testing on {', '.join(chosen)}")
     if not 2 <= len(names) <= _MOST_SITES:
         raise InputError(
@@ -73,20 +95,11 @@ def split_by_site(sites: Vector, test: Any = None) -> Split:
 
 def resolve_split(split: Any, y: Outcome, cause: int, patient: Ints, seed: int) -> Split:
     """The checked split that `compare`'s argument stands for."""
-    rng = np.random.default_rng(seed)
-
-    def draw(n_folds: int) -> Ints:
-        return assign_folds(y, n_folds, cause=cause, groups=patient, random_state=rng)
-
+    rng, is_case = np.random.default_rng(seed), y["event"] == cause
     if isinstance(split, str):
-        check_choice("split", split, ("auto", "random", "cv"))
-        if split == "cv" or (split == "auto" and (y["event"] == cause).sum() < FEW_EVENTS):
-            folds = np.array([draw(_FOLDS) for _ in range(_REPEATS)])
-            split = Split(folds, f"{_FOLDS}-fold cross-validation, repeated {_REPEATS} times")
-        else:
-            split = _holdout(draw(3) == 0, "a random split, testing on a third of the patients")
-    elif isinstance(split, float) and 0 < split < 1:
-        share = _random_share(y, cause, patient, split, rng)
+        split = _drawn(split, y, cause, patient, rng)
+    elif isinstance(split, float | np.floating) and 0 < split < 1:
+        share = _random_share(is_case, patient, float(split), rng)
         split = _holdout(share, f"a random split, testing on {split:.0%} of the patients")
     elif not isinstance(split, Split):
         is_test = as_series(split, "split") if np.ndim(split) == 1 else None
@@ -96,21 +109,38 @@ def resolve_split(split: Any, y: Outcome, cause: int, patient: Ints, seed: int) 
                 "False for each row, or come from split_by_time or split_by_site."
             )
         split = _holdout(is_test.to_numpy(), "a split given by the analyst")
-    _check(split, y["event"] == cause, patient)
+    _check(split, is_case, patient)
     return split
+
+
+def _drawn(scheme: str, y: Outcome, cause: int, patient: Ints, rng: np.random.Generator) -> Split:
+    if scheme in ("time", "site"):
+        raise InputError(f"For a split by {scheme}, pass split=split_by_{scheme}(...).")
+    check_choice("split", scheme, ("auto", "random", "cv"))
+    cases = patient[y["event"] == cause]
+    once = scheme == "random" or (scheme == "auto" and len(cases) >= _FEW_EVENTS)
+    n_folds = 3 if once else _FOLDS
+    if (count := len(np.unique(cases))) < n_folds:
+        raise InputError(
+            f"Only {plural(count, 'patient')} had the event, too few for {n_folds} folds that "
+            "each need one. Follow more patients, or for longer."
+        )
+    draw = partial(assign_folds, y, n_folds, cause=cause, groups=patient, random_state=rng)
+    if once:
+        return _holdout(draw() == 0, "a random split, testing on a third of the patients")
+    folds = np.array([draw() for _ in range(_REPEATS)])
+    return Split(folds, f"{_FOLDS}-fold cross-validation, repeated {_REPEATS} times")
 
 
 def _holdout(is_test: Bools, description: str) -> Split:
     return Split(np.where(is_test, 0, TRAINING)[None], description)
 
 
-def _random_share(
-    y: Outcome, cause: int, patient: Ints, share: float, rng: np.random.Generator
-) -> Bools:
-    is_case = np.bincount(patient, y["event"] == cause) > 0
+def _random_share(is_case: Bools, patient: Ints, share: float, rng: np.random.Generator) -> Bools:
+    had_event = np.bincount(patient, is_case) > 0
     chosen = [
         rng.choice(pool, round(share * len(pool)), replace=False)
-        for pool in (np.flatnonzero(is_case), np.flatnonzero(~is_case))
+        for pool in (np.flatnonzero(had_event), np.flatnonzero(~had_event))
     ]
     return np.isin(patient, np.concatenate(chosen))
 

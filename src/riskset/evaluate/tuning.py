@@ -1,7 +1,6 @@
 """Choosing a model's settings by cross-validated concordance."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -71,11 +70,9 @@ class TunedModel(Wrapper):
         for name in self.grid:
             check_choice("An argument in grid", name, model.get_params())
 
-        def build(settings: dict[str, Any], _fold: int) -> Any:
-            return clone(model).set_params(**settings)
-
         folds = self._folds(data)
-        scores = [self._mean_score(data, folds, partial(build, own)) for own in candidates]
+        tried = [[clone(model).set_params(**own)] * len(folds) for own in candidates]
+        scores = self._mean_scores(data, folds, tried)
         self.cv_results_ = pl.DataFrame(
             {"settings": list(map(str, candidates)), "concordance": scores}
         )

@@ -1,19 +1,28 @@
 """The base of estimators that choose how to fit another model, by cross-validation."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from riskset.core.arrays import Floats, Ints, Vector
 from riskset.core.outcome import Outcome
-from riskset.evaluate.fitting import configured, fit_rows, indexable, run_jobs
+from riskset.evaluate.fitting import (
+    configured,
+    fit_rows,
+    indexable,
+    require_model,
+    run_jobs,
+    stated_cause,
+)
+from riskset.evaluate.scoring import has_pairs
 from riskset.models.base import SurvivalModel
 from riskset.prepare.folds import assign_folds, patient_numbers
 from riskset.prepare.table import Predictors
+
+Folds: TypeAlias = list[tuple[Ints, Ints]]
+"""The training and test rows of each fold."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +38,10 @@ class Training:
         return fit_rows(model, self.X, self.y, rows, sample_weight=self.weights, groups=self.groups)
 
     def score(self, model: Any, training: Ints, test: Ints) -> float:
+        """The held-out concordance. A level that only the test rows have counts as missing."""
+        fitted = self.fit(configured(model, unknown="missing", missing="indicator"), training)
         weights = None if self.weights is None else self.weights[test]
-        return self.fit(model, training).score(self.X[test], self.y[test], sample_weight=weights)
+        return fitted.score(self.X[test], self.y[test], sample_weight=weights)
 
 
 class Wrapper(SurvivalModel):
@@ -59,16 +70,14 @@ class Wrapper(SurvivalModel):
         self, X: Predictors, y: Outcome, sample_weight: Vector | None, groups: Vector | None
     ) -> tuple[Training, Any]:
         """Check the arguments of `fit`, and give the model this estimator's cause."""
-        X = indexable(X)
-        final = self.model[-1] if isinstance(self.model, Pipeline) else self.model
-        cause = getattr(final, "cause", None) if self.cause is None else self.cause
+        require_model(self.model, "model")
+        X, cause = indexable(X), self.cause or stated_cause([self.model])
         y, weights = self._learn_outcome(y, X.shape[0], sample_weight, cause)
         patient = None if groups is None else patient_numbers(groups, len(y))
         training = Training(X, y, None if sample_weight is None else weights, patient)
         return training, configured(self.model, cause=self.cause_)
 
-    def _folds(self, data: Training) -> list[tuple[Ints, Ints]]:
-        """The training and test rows of each fold."""
+    def _folds(self, data: Training) -> Folds:
         fold = assign_folds(
             data.y,
             self.cv,
@@ -77,11 +86,20 @@ class Wrapper(SurvivalModel):
             weights=data.weights,
             random_state=self.random_state,
         )
-        return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(self.cv)]
+        weights = np.ones(len(fold)) if data.weights is None else data.weights
+        folds = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(self.cv)]
+        # A fold whose only event is its last exit has no concordance, whatever the model.
+        usable = [
+            (training, test)
+            for training, test in folds
+            if has_pairs(data.y[test[weights[test] > 0]], self.cause_)
+        ]
+        return usable or folds
 
-    def _mean_score(
-        self, data: Training, folds: list[tuple[Ints, Ints]], build: Callable[[int], Any]
-    ) -> float:
-        """The mean held-out concordance of the models that `build` gives for each fold."""
-        jobs = [(build(k), *rows) for k, rows in enumerate(folds)]
-        return float(np.mean(run_jobs("Cross-validating", data.score, jobs, self.n_jobs)))
+    def _mean_scores(self, data: Training, folds: Folds, candidates: list[list[Any]]) -> Floats:
+        """The mean held-out concordance of each candidate, which is a model for each fold."""
+        jobs = [
+            (model, *rows) for own in candidates for model, rows in zip(own, folds, strict=True)
+        ]
+        scores = run_jobs("Cross-validating", data.score, jobs, len(jobs), self.n_jobs)
+        return np.reshape(scores, (len(candidates), -1)).mean(axis=1)

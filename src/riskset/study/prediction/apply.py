@@ -1,12 +1,11 @@
 """Risks for new patients from a model file, and the model's accuracy where outcomes are known."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-from sklearn.pipeline import Pipeline
 
 from riskset.cohort import (
     CohortRules,
@@ -19,20 +18,18 @@ from riskset.cohort import (
 )
 from riskset.cohort.sequences import build_sequences
 from riskset.core.display import Printable
-from riskset.core.errors import InputError, check_choice, plural
+from riskset.core.errors import InputError, check_choice, listing, plural
 from riskset.core.outcome import Outcome
 from riskset.core.settings import parse_duration
 from riskset.core.table_options import TableOptions
-from riskset.core.tables import read_table
-from riskset.evaluate.fitting import ranking
-from riskset.evaluate.wrapper import Wrapper
 from riskset.metrics import brier_score, calibration, concordance, time_dependent_auc
 from riskset.models.files import load_with_recipe
 from riskset.models.state import with_argument
-from riskset.prepare.table import UNKNOWN, Variable
+from riskset.prepare.table import UNKNOWN
 from riskset.records import Records, open_records
 from riskset.study.file import read_study_file
-from riskset.study.prediction.ready import ID_NAMES, ReadyTable, size_in_words
+from riskset.study.prediction.new_rows import read_new_rows
+from riskset.study.prediction.ready import size_in_words
 from riskset.study.prediction.recipe import Recipe
 from riskset.study.settings import StudyFile
 
@@ -88,23 +85,22 @@ class StoredPredictor:
         self, path: Path, options: TableOptions, patient: str | None, **roles: Any
     ) -> Risks:
         """Predict for each row. `roles` name the outcome's columns, if it is known."""
-        variables = _variables(self.model)
-        ids = [patient] if patient else ID_NAMES
-        labels = [variable.name for variable in variables if variable.kind == "category"]
-        ready = ReadyTable(path, read_table(path, ids=[*ids, *labels], options=options), options)
-        X = pl.DataFrame(
-            {own.name: _respelt(ready.table[ready.name(own.name)], own.levels) for own in variables}
-        )
+        if any(roles.values()) and not (roles["time"] and roles["event"]):
+            raise InputError("Validation needs both --time and --event.")
+        others = [roles[role] for role in ("time", "event", "entry") if roles[role]]
+        ready, X = read_new_rows(self.model, path, options, patient, others)
         found = ready.ids(patient)
         who = ready.table[found[:1]] if found else pl.DataFrame({"row": range(1, len(X) + 1)})
-        table = self._risks(who, X)
-        notes = [f"Predicted for {plural(len(table), 'row')}, {self._when()}."]
-        if not any(roles.values()):
-            return Risks(table, [*notes, "To validate the model here, give --time and --event."])
-        if not (roles["time"] and roles["event"]):
-            raise InputError("Validation needs both --time and --event.")
+        risks = self._risks(X)
+        notes = [f"Predicted for {plural(len(X), 'row')}, {self._when()}."]
+        if empty := [column.name for column in X if not column.count()]:
+            notes.append(f"No row has a value of {listing(empty, 10)}.")
+        if not others:
+            notes.append("To validate the model here, give --time and --event.")
+            return Risks(who.hstack(risks), notes)
         y = ready.outcome(**roles)
-        return Risks(table, [*notes, f"Validation on {size_in_words(y)}:"], self._validate(X, y))
+        notes.append(f"Validation on {size_in_words(y)}, if the model never saw them:")
+        return Risks(who.hstack(risks), notes, self._validate(X, risks, y))
 
     def on_study(self, path: Path) -> Risks:
         """Predict for every eligible patient in a study file's records, followed up or not."""
@@ -119,52 +115,55 @@ class StoredPredictor:
         if not len(patients):
             raise InputError(f"No patient in the records of {path} qualifies.\n{patients}")
         X = self._inputs(records, patients)
-        table = self._risks(patients.table.select("patient_id", "index_date"), X)
-        notes = [
-            str(patients),
-            "",
-            f"Predicted for {plural(len(table), 'patient')}, {self._when()}.",
-        ]
+        risks = self._risks(X)
+        table = patients.table.select("patient_id", "index_date").hstack(risks)
+        notes = [f"{patients}\n", f"Predicted for {plural(len(X), 'patient')}, {self._when()}."]
+        notes += self._differences(X, rules, outcome)
         try:
             cohort = build_cohort(records, rules, outcome, settings.follow_up)
-            followed = (
-                table["patient_id"]
-                .is_in(cohort.table["patient_id"].implode())
-                .arg_true()
-                .to_numpy()
-            )
-            validation = self._validate(X[followed], cohort.outcome)
+            both = cohort.locate(table.select("patient_id").with_row_index("predicted"))
+            rows, y = both["predicted"].to_numpy(), cohort.outcome[both["row"]]
+            validation = self._validate(X[rows], risks[rows], y)
         except InputError as error:
             return Risks(table, [*notes, f"Not validated. {str(error).splitlines()[0]}"])
-        return Risks(
-            table,
-            [
-                *notes,
-                f"Validation on {size_in_words(cohort.outcome)}, if the model never saw them:",
-            ],
-            validation,
-        )
+        notes.append(f"Validation on {size_in_words(y)}, if the model never saw them:")
+        return Risks(table, notes, validation)
 
     def _inputs(self, records: Records, patients: Population) -> Any:
         recipe = self.recipe
         if recipe.sequences:
             return build_sequences(records, patients, recipe.sequences)
-        return build_features(records, patients, recipe.features, recipe.columns).frame(
-            recipe.columns
-        )
+        features = build_features(records, patients, recipe.features, recipe.columns)
+        return features.frame(recipe.columns)
 
-    def _risks(self, who: pl.DataFrame, X: Any) -> pl.DataFrame:
+    def _differences(self, X: Any, rules: CohortRules, outcome: OutcomeRules) -> Iterator[str]:
+        """What shows that the model comes from another study, or from other kinds of record."""
+        recipe = self.recipe
+        if rules != recipe.cohort:
+            yield "The file's [cohort] is not that in which the model was fitted."
+        if (
+            recipe.outcome
+            and outcome.model_copy(update={"name": recipe.outcome.name}) != recipe.outcome
+        ):
+            yield "The file's [outcome] is not the model's, which the risks are still of."
+        coded = [own for own in recipe.columns if own.kind not in ("age", "static")]
+        if absent := [own.label for own in coded if not X[own.name].ne(0).any()]:
+            yield (
+                f"No patient has a record for {len(absent):,} of the study's "
+                f"{plural(len(coded), 'coded feature')}: {listing(absent)}."
+            )
+
+    def _risks(self, X: Any) -> pl.DataFrame:
         risks = self.model.predict_risk(X, list(self.horizons.values()))
-        return who.with_columns(
-            pl.Series(name, own) for name, own in zip(self.horizons, risks.T, strict=True)
-        )
+        return pl.DataFrame(dict(zip(self.horizons, risks.T, strict=True)))
 
-    def _validate(self, X: Any, y: Outcome) -> pl.DataFrame:
+    def _validate(self, X: Any, risks: pl.DataFrame, y: Outcome) -> pl.DataFrame:
+        """The event of interest is 1 in `y`, whatever it was in training."""
+        score = None if len(self.model.causes_) > 1 else self.model.predict(X)
         rows = []
-        for horizon in self.horizons.values():
-            risk = self.model.predict_risk(X, horizon)[:, 0]
+        for horizon, risk in zip(self.horizons.values(), risks, strict=True):
             scores: dict[str, Any] = {
-                "concordance": concordance(y, ranking(self.model, X, y, horizon), cause=1),
+                "concordance": concordance(y, risk if score is None else score, cause=1),
                 "AUC": time_dependent_auc(y, risk, horizon, cause=1),
                 "Brier score": brier_score(y, risk, horizon, cause=1),
             }
@@ -200,31 +199,3 @@ def _time(text: str, recipe: Recipe) -> float:
                 f"--horizon must be a number in the unit of training, not {text!r}."
             ) from None
         return whole_days(parse_duration(text))
-
-
-def _variables(model: Any) -> list[Variable]:
-    """The columns that a model reads, found at its first step."""
-    if isinstance(model, Pipeline):
-        return _variables(next(own for _, own in model.steps if own not in (None, "passthrough")))
-    if isinstance(model, Wrapper):
-        return _variables(model.model_)
-    if not hasattr(model, "schema_"):
-        raise InputError("This model reads visits, so it needs a study file, not a table.")
-    variables = {variable.name: variable for variable in model.schema_.variables}
-    if strata := getattr(model, "strata_", None):
-        for name, levels in zip(strata.columns, strata.levels, strict=True):
-            variables[name] = Variable(name, "category", tuple(levels.unique()))
-    return list(variables.values())
-
-
-def _respelt(column: pl.Series, levels: Sequence[str]) -> pl.Series:
-    """Categories as training spelt them, which a file may give as TRUE for true or 1,0 for 1."""
-    if not levels:
-        return column
-    text, known = column.cast(pl.String), pl.Series(levels, dtype=pl.String)
-    keys, wanted = (
-        own.str.normalize("NFC").str.to_lowercase().str.replace(",", ".").str.strip_suffix(".0")
-        for own in (known, text)
-    )
-    clear = keys.is_unique()
-    return wanted.replace_strict(keys.filter(clear), known.filter(clear), default=text)

@@ -1,17 +1,20 @@
 """What a model relies on, and the shape of those variables' effects."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import polars as pl
 
+from riskset.core.errors import InputError
 from riskset.core.outcome import Outcome
-from riskset.core.progress import step
+from riskset.core.progress import listening, step
 from riskset.curves import cumulative_incidence
 from riskset.evaluate.comparison import Comparison
-from riskset.evaluate.effects import Effect, cox_effect, partial_dependence
-from riskset.evaluate.fitting import quietly
+from riskset.evaluate.effects import Effect, cox_effect, has_levels, partial_dependence
+from riskset.evaluate.fitting import held_warnings
 from riskset.evaluate.importance import Importance
 from riskset.study.disclosure import Disclosure, count_unusual
 from riskset.study.results import Document
@@ -42,10 +45,10 @@ class Explanation:
         ranked = [
             {"variable": name, "label": self._label(name), "importance": fall}
             for name, fall in self.importance.table.select("variable", "importance").rows()
-            if name not in self.X.columns or not disclosure.is_small(count_unusual(self.X[name]))
+            if name in self.X.columns and not disclosure.is_small(count_unusual(self.X[name]))
         ]
         shown = [row["variable"] for row in ranked]
-        gapped = [name for name in shown if name in self.X.columns and self.X[name].has_nulls()]
+        gapped = [name for name in shown if self.X[name].has_nulls()]
         missingness = (self._by_missingness(name, disclosure) for name in gapped)
         return {
             "model": self.model,
@@ -53,7 +56,7 @@ class Explanation:
             "dependence": self._effects(self.dependence, shown, disclosure),
             "cox_model": self.cox_model,
             "cox_effects": self._effects(self.effects, shown, disclosure),
-            "missingness": [found for found in missingness if found][:_BY_MISSINGNESS],
+            "missingness": list(islice(filter(None, missingness), _BY_MISSINGNESS)),
         }
 
     def _label(self, name: str) -> str:
@@ -78,12 +81,13 @@ class Explanation:
         grid = disclosure.grid([np.linspace(0, self.horizon, n) for n in (2, 5, 21)], events)
         if min(followed) < disclosure.min_count or len(grid) < 3:
             return None
-        with quietly():
+        with held_warnings() as doubts:
             curves = {
                 group: cumulative_incidence(own).at(grid).drop("se")
                 for group, own in groups.items()
             }
-        return {"variable": name, "label": self._label(name), "curves": curves}
+        # A curve that a few early entrants sway cannot be shown with its warning.
+        return None if doubts else {"variable": name, "label": self._label(name), "curves": curves}
 
 
 def explain(
@@ -97,7 +101,8 @@ def explain(
     first = np.sort(np.unique(comparison.patients, return_index=True)[1])
     X, y = X if len(first) == len(X) else X[first], comparison.outcome[first]
     repeats = 2 if comparison.split.is_holdout else 1
-    with step("Explaining the model"), quietly():
+    # The trials have passed on whatever these models warn of when they predict.
+    with step("Explaining the model"), held_warnings(), listening(None):
         importance = comparison.importance(
             name, top=_RANKED, n_repeats=repeats, max_rows=5_000, random_state=seed
         )
@@ -108,24 +113,27 @@ def explain(
             for own in drawn
         ]
         cox = next((own for own in _COX_MODELS if own in models), None)
-        effects = [
-            cox_effect(models[cox], X, own)
-            for own in drawn
-            if cox and own in models[cox].variables_
-        ]
+        effects = []
+        for own in drawn:
+            with suppress(InputError):  # The Cox model may have no term for the variable.
+                effects += [cox_effect(models[cox], X, own)] if cox else []
     return Explanation(name, importance, dependence, cox, effects, X, y, horizon, labels)
 
 
 def _common_values(points: pl.DataFrame, column: pl.Series, disclosure: Disclosure) -> pl.DataFrame:
     """The points at levels that enough patients have, or with enough patients on either side."""
-    value, known = pl.col("value"), column.drop_nulls().sort()
-    if len(known) < disclosure.min_count:
-        return points.clear()
-    if known.dtype.is_numeric() and known.n_unique() > 2:
-        common = value.is_between(known[disclosure.min_count - 1], known[-disclosure.min_count])
-    else:
-        enough = known.unique(maintain_order=True).filter(
-            known.unique_counts() >= disclosure.min_count
-        )
+    value, known, least = pl.col("value"), column.drop_nulls(), disclosure.min_count
+    if has_levels(known):
+        enough = known.unique(maintain_order=True).filter(known.unique_counts() >= least)
         common = value.is_in(enough.implode())
-    return points.filter(common.fill_null(column.null_count() >= disclosure.min_count))
+    else:
+        common = inside(value, known, least)
+    return points.filter(
+        pl.when(value.is_null()).then(column.null_count() >= least).otherwise(common)
+    )
+
+
+def inside(value: pl.Expr, known: pl.Series, least: int) -> pl.Expr:
+    """Whether at least that many of the known values lie on either side."""
+    between = value.is_between(known.bottom_k(least).max(), known.top_k(least).min())
+    return between & (len(known) >= least)

@@ -12,8 +12,9 @@ from riskset.evaluate.comparison import Comparison
 from riskset.evaluate.lineup import LINEUP
 from riskset.evaluate.scoring import METRICS
 from riskset.evaluate.selection import SelectedModel
+from riskset.metrics.bands import quantile_groups
 from riskset.study.disclosure import Disclosure
-from riskset.study.prediction.explanation import Explanation
+from riskset.study.prediction.explanation import Explanation, inside
 from riskset.study.results import Document
 
 _INTERVAL = ("estimate", "lower", "upper")
@@ -43,13 +44,20 @@ class ModelComparison(Printable):
         if disclosure.is_small(tested[0]):
             return described | {"models": {}}
         # Concordance rests on all the events; the other measures, on those by the horizon.
-        at_horizon = not disclosure.is_small(*self._by_horizon())
+        by_horizon = self._by_horizon()
+        at_horizon = not disclosure.is_small(*by_horizon)
         leaders = comparison.names[:_PLOTTED_MODELS] if at_horizon else []
+        # With nobody lost on the way, observed risks count the events by the horizon exactly,
+        # and the rest of the test events follow by subtraction.
+        lost = ((test.y["event"] == 0) & (test.y["time"] < comparison.horizon)).any()
+        observed = at_horizon and (lost or not disclosure.is_small(tested[0] - by_horizon[0]))
         return described | {
             "models": self._leaderboard(METRICS if at_horizon else ["concordance"]),
             "best": comparison.best,
-            "calibration": {name: self._calibration(name, disclosure) for name in leaders},
-            "decision_curve": self._decision_curve(disclosure) if at_horizon else [],
+            "calibration": {
+                name: self._calibration(name, disclosure, observed) for name in leaders
+            },
+            "decision_curve": self._decision_curve(disclosure) if observed else [],
             "explanation": self.explanation and self.explanation.shareable(disclosure),
             "cautions": self._cautions() if at_horizon else [],
             "methods": f"Prediction models were compared by {comparison.split.description}. "
@@ -90,15 +98,23 @@ class ModelComparison(Printable):
             }
         return board
 
-    def _calibration(self, name: str, disclosure: Disclosure) -> Document:
-        """The smooth curve, and as many groups as leave none with a small count."""
-        for n_groups in (10, 5, 3, 1):
-            found = self.comparison.calibration(name, n_groups)
-            events, patients = found.table["events"], found.table["patients"]
-            if safe := not disclosure.is_small(*events, *(patients - events)):
-                break
+    def _calibration(self, name: str, disclosure: Disclosure, with_groups: bool) -> Document:
+        """The smooth curve short of its ends, and as many groups as leave no small count."""
+        risk, is_case = self.comparison.predictions(name)["risk"], self._is_case()
+        patient = self.comparison.held_out.patient
+
+        def is_safe(n_groups: int) -> bool:
+            groups = quantile_groups(risk.to_numpy(), n_groups)
+            counts = [cases_and_others(is_case[rows], patient[rows]) for rows in groups]
+            return not disclosure.is_small(*np.ravel(counts))
+
+        found = self.comparison.calibration(name, next(filter(is_safe, (10, 5, 3)), 1))
         groups = found.table.select("predicted", "observed", "lower", "upper").drop_nulls()
-        return {"curve": found.curve.gather_every(4), "groups": groups if safe else []}
+        curve = found.curve.gather_every(4)
+        return {
+            "curve": curve.filter(inside(pl.col("predicted"), risk, disclosure.min_count)),
+            "groups": groups if with_groups else [],
+        }
 
     def _decision_curve(self, disclosure: Disclosure) -> pl.DataFrame | list[Document]:
         """At thresholds between which lie no patients, or enough with and without the event."""
@@ -119,4 +135,5 @@ class ModelComparison(Printable):
 
 def cases_and_others(is_case: Bools, patient: Ints) -> Ints:
     """How many patients have a row that is a case, and how many have none."""
-    return np.bincount(np.bincount(patient, is_case) == 0, minlength=2)
+    cases = len(np.unique(patient[is_case]))
+    return np.array([cases, len(np.unique(patient)) - cases])

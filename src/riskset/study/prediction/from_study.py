@@ -1,15 +1,16 @@
 """`[prediction]`: compare models on the cohort's features and visit sequences."""
 
 from datetime import date
-from functools import partial
+from functools import cache, partial
 from typing import Annotated, Any, Literal, Self
 
+import polars as pl
 from pydantic import AfterValidator, Field, model_validator
 
 from riskset.cohort import FeatureColumn, whole_days
-from riskset.cohort.features import static_columns
 from riskset.cohort.rules import Span
 from riskset.cohort.sequences import SequenceRules, build_sequences
+from riskset.cohort.static import static_columns
 from riskset.core.arrays import Ints
 from riskset.core.errors import InputError, check_choice
 from riskset.core.settings import Section, describe_duration
@@ -64,18 +65,21 @@ def compare_models(
 ) -> tuple[ModelComparison, dict[str, StoredModel]]:
     """The comparison, and each model with the recipe for its inputs."""
     features, y, horizon = data.features, data.cohort.outcome, whole_days(settings.horizon)
-    expert = tuple(column for column in features.expert if column.name != settings.site)
+    expert = tuple(own for own in features.expert if own.name != settings.site)
+
+    # Folds choose much the same columns, so each is built once and shared.
+    build = cache(lambda own: features.frame([own]).to_series())
 
     def columns(training: Ints) -> tuple[FeatureColumn, ...]:
         return expert + features.choose(training)
 
-    named = [column.name for column in expert] if features.rules.named else []
+    named = [own.name for own in expert] if features.rules.named else []
     names = settings.models
     if "models" not in settings.model_fields_set and not any(c.kind == "age" for c in expert):
         names = tuple(name for name in names if name != "age")
     comparison = compare(
         standard_models(names, named=named, random_state=data.seed),
-        lambda training: features.frame(columns(training)),
+        lambda training: pl.DataFrame(map(build, columns(training))),
         y,
         horizon=horizon,
         split=_split(data, settings),
@@ -86,8 +90,8 @@ def compare_models(
         random_state=data.seed,
     )
     final = columns(comparison.training_rows)
-    labels = {column.name: column.label for column in (*features.choose(), *final)}
-    explanation = explain(comparison, features.frame(final), labels, settings.explain, data.seed)
+    X, labels = pl.DataFrame(map(build, final)), {own.name: own.label for own in final}
+    explanation = explain(comparison, X, labels, settings.explain, data.seed)
     recipe = partial(Recipe, horizon=horizon, cohort=data.cohort_rules, outcome=data.outcome_rules)
     of_table, of_visits = (
         recipe(features=features.rules, columns=final),

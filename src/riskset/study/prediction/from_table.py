@@ -15,7 +15,7 @@ from riskset.core.table_files import folded
 from riskset.core.table_options import TableOptions
 from riskset.core.tables import read_table
 from riskset.evaluate.comparison import compare
-from riskset.evaluate.lineup import DEFAULT, expand_names, standard_models
+from riskset.evaluate.lineup import DEFAULT, LINEUP, expand_names, standard_models
 from riskset.evaluate.splits import split_by_site, split_by_time
 from riskset.study.disclosure import Disclosure
 from riskset.study.prediction.explanation import explain
@@ -73,10 +73,7 @@ class TableSummary(Printable):
 def compare_table(path: Path, request: TableRequest, options: TableOptions) -> Results:
     """Every column without another part to play is a predictor."""
     names = expand_names(request.models or DEFAULT)
-    if "lstm" in names:
-        raise InputError("The model 'lstm' reads visits, so it needs a study file, not a table.")
-    if request.explain:
-        check_choice("--explain", request.explain, names)
+    _check_models(request, names)
     with step("Reading the table"):
         labels = [*request.categories, *([request.patient] if request.patient else ID_NAMES)]
         table = read_table(path, text=request.exclude, ids=labels, options=options)
@@ -91,7 +88,7 @@ def compare_table(path: Path, request: TableRequest, options: TableOptions) -> R
         if request.age
         else next((c for c in X.columns if folded(c) == "age"), None)
     )
-    if age is None and "age" in request.models:
+    if age is None and "age" in (*request.models, request.explain):
         raise InputError(f"{path} has no column 'age'. Name it with --age.")
     names = [name for name in names if age or name != "age"]
     patients = ready.complete(ids[0]) if ids else None
@@ -115,6 +112,20 @@ def compare_table(path: Path, request: TableRequest, options: TableOptions) -> R
     return Results(
         f"Risk prediction in {path.name}", parts, request.seed, request.min_count, models
     )
+
+
+def _check_models(request: TableRequest, names: list[str]) -> None:
+    if "lstm" in names:
+        raise InputError("The model 'lstm' reads visits, so it needs a study file, not a table.")
+    if request.explain:
+        check_choice("--explain", request.explain, names)
+    if request.age and "age" not in names:
+        raise InputError("--age applies only to the model 'age'. Add that to --models.")
+    if request.named and not any(LINEUP[name].limit for name in names):
+        raise InputError(
+            f"--named does not apply to {listing(names)}. Add a model such as 'cox' to --models, "
+            "or leave other columns out with --exclude."
+        )
 
 
 def _predictors(

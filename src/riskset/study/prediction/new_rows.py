@@ -1,0 +1,82 @@
+"""A table of new patients, read as a model's training table was."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from riskset.core.errors import InputError, listing, plural, suggestion, warn
+from riskset.core.table_files import folded, open_table
+from riskset.core.table_options import TableOptions
+from riskset.core.tables import parse_columns
+from riskset.models.pipeline import first_reader
+from riskset.prepare.table import Variable
+from riskset.study.prediction.ready import ID_NAMES, ReadyTable
+
+# Not T and F: a sex of F is no answer.
+_ANSWERS = dict.fromkeys(["yes", "y", "true"], "1") | dict.fromkeys(["no", "n", "false"], "0")
+
+
+def read_new_rows(
+    model: Any, path: Path, options: TableOptions, patient: str | None, others: Iterable[str]
+) -> tuple[ReadyTable, pl.DataFrame]:
+    """The table's ids and `others` columns, and the model's predictors. The rest is not read."""
+    variables, file = _variables(model), open_table(path, options)
+    present = set(map(folded, file.columns))
+    if absent := [own.name for own in variables if folded(own.name) not in present]:
+        raise InputError(
+            f"{path} lacks {plural(len(absent), 'column')} that the model needs: "
+            f"{listing(absent, 20)}. {suggestion(absent[0], file.columns)}"
+        )
+    ids = [patient] if patient else ID_NAMES
+    wanted = {folded(name) for name in (*ids, *others, *(own.name for own in variables))}
+    ready = ReadyTable(path, pl.DataFrame(schema=file.columns), options)
+    for name in filter(None, [patient, *others]):
+        ready.name(name)  # A misspelt one is best answered from all the file's columns.
+    labels = [own.name for own in variables if own.kind == "category"]
+    columns = [name for name in file.columns if folded(name) in wanted]
+    ready = ReadyTable(path, parse_columns(file, columns, ids=[*ids, *labels]), options)
+    if ready.table.is_empty():
+        raise InputError(f"{path} has no rows to predict for.")
+    X = {own.name: _as_trained(ready.table[ready.name(own.name)], own) for own in variables}
+    return ready, pl.DataFrame(X)
+
+
+def _variables(model: Any) -> list[Variable]:
+    model = first_reader(model)
+    if not hasattr(model, "schema_"):
+        raise InputError("This model reads visits, so it needs a study file, not a table.")
+    variables = {variable.name: variable for variable in model.schema_.variables}
+    if strata := getattr(model, "strata_", None):
+        for name, levels in zip(strata.columns, strata.levels, strict=True):
+            variables[name] = Variable(name, "category", tuple(levels.unique()))
+    return list(variables.values())
+
+
+def _as_trained(column: pl.Series, variable: Variable) -> pl.Series:
+    if variable.kind == "category":
+        return _respelt(column, variable.levels)
+    if variable.kind == "flag" and not column.dtype.is_numeric():
+        words = _plain(column)
+        return words.cast(pl.Int8) if words.is_in(["0", "1"]).all() else column
+    if variable.kind == "flag" and (others := ((column != 0) & (column != 1)).sum()):
+        warn(
+            f"Column {column.name!r} held only 0 and 1 in training, but has other values in "
+            f"{plural(int(others), 'row')}. If it is coded another way here, the risks are wrong."
+        )
+    return column
+
+
+def _respelt(column: pl.Series, levels: Sequence[str]) -> pl.Series:
+    """Categories as training spelt them, where only one of them can be meant."""
+    known = pl.Series(levels, dtype=pl.String)
+    clear = (keys := _plain(known)).is_unique()
+    text = column.cast(pl.String)
+    return _plain(text).replace_strict(keys.filter(clear), known.filter(clear), default=text)
+
+
+def _plain(column: pl.Series) -> pl.Series:
+    """One spelling for Yes, TRUE, 1 and 1,0, and for a word in any case."""
+    text = column.cast(pl.String).str.normalize("NFC").str.strip_chars().str.to_lowercase()
+    return text.str.replace(",", ".").str.strip_suffix(".0").replace(_ANSWERS)
