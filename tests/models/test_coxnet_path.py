@@ -231,7 +231,12 @@ def test_an_ill_conditioned_quadratic_is_minimised():
     def objective(b):
         return slope @ b + b @ hessian @ b / 2 + l1 @ abs(b) + l2 @ b**2 / 2
 
-    parts = minimize(lambda z: objective(z[:20] - z[20:]), np.zeros(40), bounds=[(0, None)] * 40)
+    def in_parts(z):
+        b = z[:20] - z[20:]
+        pull = slope + hessian @ b + l2 * b
+        return objective(b) + l1 @ (z[:20] + z[20:] - abs(b)), np.r_[l1 + pull, l1 - pull]
+
+    parts = minimize(in_parts, np.zeros(40), jac=True, bounds=[(0, None)] * 40)
     assert -fall == pytest.approx(objective(b), rel=1e-4)
     assert -fall < 0.99 * parts.fun < 0
 

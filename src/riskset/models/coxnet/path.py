@@ -182,16 +182,15 @@ def _design(table: Table, missing: str, free: Collection[str]) -> Design:
 
 def follow(solver: Solver, penalties: Floats) -> Floats:
     """Penalties x columns. If the path diverges, the solutions up to there and a warning."""
-    solutions = []
-    for penalty in penalties:
-        try:
-            solutions.append(solver.solve(penalty))
-        except Diverged as error:
-            problem = f"At a penalty of {penalty:.3g}, {error}."
-            if not solutions:
-                raise InputError(f"{problem} Use a larger penalty.") from error
-            warn(f"{problem} The path stops at {penalties[len(solutions) - 1]:.3g}.")
-            break
+    solutions: list[Floats] = []
+    try:
+        for solution in solver.follow(penalties):
+            solutions.append(solution)
+    except Diverged as error:
+        problem = f"At a penalty of {penalties[len(solutions)]:.3g}, {error}."
+        if not solutions:
+            raise InputError(f"{problem} Use a larger penalty.") from error
+        warn(f"{problem} The path stops at {penalties[len(solutions) - 1]:.3g}.")
     return np.array(solutions)
 
 

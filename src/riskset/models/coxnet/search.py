@@ -1,4 +1,4 @@
-"""The penalised fit at one penalty, by a proximal quasi-Newton method.
+"""The penalised fit over a set of columns, by a proximal quasi-Newton method.
 
 Passes over the rows are what costs, so each one gives an exact gradient, and all other work is
 done on a small matrix. The whole search is one kernel, because on a small table a pass takes less
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riskset.core.arrays import Floats, Ints
-from riskset.core.jit import kernel
+from riskset.core.jit import kernel, vector_kernel
 from riskset.core.risksets import Layout, loglik_and_gradient
 from riskset.models.coxnet.columns import Runs, Singles, dots, product
 from riskset.models.coxnet.quadratic import learn_secant, minimise, penalty_change
@@ -47,57 +47,70 @@ def search(
     work: WorkingSet,
     loglik: float,
     residuals: Floats,
-    penalty: float,
+    penalties: Floats,
     tol: float,
     patience: float,
-) -> tuple[bool, Floats, float, Floats, int]:
-    """Step until the next would gain under `tol` per coefficient; no pass need check that one.
+    floor: float,
+) -> tuple[Floats, float, Floats, float]:
+    """Solve each penalty in turn, up to a step that gains under `tol` per non-zero coefficient.
 
-    Passes that a better matrix would have saved are wasted, and more than `patience` of them end
-    the search. Returns whether it converged, the solution, the new `loglik` and `residuals` at
-    `work.coefs`, and the passes wasted.
+    The search ends early if the residuals' size falls below `floor`, or it has wasted more passes
+    than `patience`: those that a better matrix would have saved. Returns the solutions so far, the
+    `loglik` and `residuals` at the new `work.coefs`, and the passes wasted.
     """
-    which, hessian, scale, coefs, slope = (
-        work.which,
-        work.hessian,
-        work.scale,
-        work.coefs,
-        work.slope,
-    )
-    l1, l2, n_kept = np.empty(len(which)), np.empty(len(which)), 0
-    for j in range(len(which)):
-        l1[j], l2[j] = penalty * work.l1[j], penalty * work.l2[j]
-        n_kept += coefs[j] != 0
-    enough = tol * max(n_kept, 1)
-    unscaled, step, rise = np.empty(len(which)), np.empty(len(which)), np.empty(len(which))
-    wasted, first = 0, True
-    while True:
-        target, gain = minimise(hessian, slope, coefs, l1, l2, enough * 1e-2)
-        if gain < enough:
-            return True, target, loglik, residuals, wasted
-
-        # Halve the step until it helps. A wild one gives NaN.
-        least = 1e-3 * gain
-        for _ in range(_MAX_HALVINGS):
-            for j in range(len(which)):
-                unscaled[j] = target[j] * scale[j]
-            eta = product(runs, which, unscaled, len(residuals))
-            reached, new_residuals = loglik_and_gradient(sets, eta)
-            gained = reached - loglik - penalty_change(coefs, target, l1, l2)
-            if np.inf > gained > least - 1e-13 * abs(loglik):
+    width = len(work.which)
+    solutions, unscaled = np.empty((len(penalties), width)), np.empty(width)
+    done, steps, wasted = 0, 0, 0.0
+    while done < len(penalties) and wasted <= patience:
+        l1, l2, enough = _terms(work, penalties[done], tol)
+        target, gain = minimise(work.hessian, work.slope, work.coefs, l1, l2, enough * 1e-2)
+        if gain < enough:  # So small a step needs no pass to check it.
+            if _size(residuals) < floor:
                 break
-            wasted, least = wasted + 4, least / 2
-            for j in range(len(which)):
-                target[j] = (coefs[j] + target[j]) / 2
-        else:
-            return False, target, loglik, residuals, wasted
+            for j in range(width):
+                solutions[done, j] = target[j]
+            done, steps = done + 1, 0
+            continue
+        for halvings in range(_MAX_HALVINGS):  # Until the step helps. A wild one gives NaN.
+            for j in range(width):
+                unscaled[j] = target[j] * work.scale[j]
+            eta = product(runs, work.which, unscaled, len(residuals))
+            reached, left = loglik_and_gradient(sets, eta)
+            gained = reached - loglik - penalty_change(work.coefs, target, l1, l2)
+            if np.inf > gained > 1e-3 * gain / (1 << halvings) - 1e-13 * abs(loglik):
+                loglik, residuals = reached, left
+                _move(work, target, dots(runs, work.which, residuals, np.False_))
+                break
+            for j in range(width):
+                target[j] = (work.coefs[j] + target[j]) / 2
+        steps, wasted = steps + 1, wasted + (steps > 0) + 4 * halvings
+    return solutions[:done], loglik, residuals, wasted
 
-        loglik, residuals = reached, new_residuals
-        score = dots(runs, which, residuals, np.False_)
-        for j in range(len(which)):
-            step[j], rise[j] = target[j] - coefs[j], -score[j] * scale[j] - slope[j]
-            coefs[j], slope[j] = target[j], -score[j] * scale[j]
-        wasted, first = wasted + (not first), False
-        if wasted > patience:
-            return False, target, loglik, residuals, wasted
-        learn_secant(hessian, step, rise)
+
+@kernel
+def _terms(work: WorkingSet, penalty: float, tol: float) -> tuple[Floats, Floats, float]:
+    """The weights of |b| and b²/2, and the least gain that is worth a pass."""
+    l1, l2, n_kept = np.empty(len(work.which)), np.empty(len(work.which)), 0
+    for j in range(len(work.which)):
+        l1[j], l2[j] = penalty * work.l1[j], penalty * work.l2[j]
+        n_kept += work.coefs[j] != 0
+    return l1, l2, tol * max(n_kept, 1)
+
+
+@kernel
+def _move(work: WorkingSet, target: Floats, score: Floats) -> None:
+    """Go to `target`, where the unscaled gradient is `score`, and learn from the change."""
+    step, rise = np.empty(len(target)), np.empty(len(target))
+    for j in range(len(target)):
+        slope = -score[j] * work.scale[j]
+        step[j], rise[j] = target[j] - work.coefs[j], slope - work.slope[j]
+        work.coefs[j], work.slope[j] = target[j], slope
+    learn_secant(work.hessian, step, rise)
+
+
+@vector_kernel
+def _size(residuals: Floats) -> float:
+    total = 0.0
+    for i in range(len(residuals)):
+        total += abs(residuals[i])
+    return total

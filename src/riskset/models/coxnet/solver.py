@@ -1,14 +1,13 @@
 """The penalised fit at one penalty after another, each starting from the last.
 
 The solver chooses the columns to work on, keeps a matrix of their curvature from penalty to
-penalty, and checks the columns that it left out. `search` finds the solution over the others.
+penalty, and checks the columns that it left out. `search` finds the solutions over the others.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.blas import dasum
 
 from riskset.core.arrays import Bools, Floats, Ints
 from riskset.core.errors import InputError
@@ -24,6 +23,7 @@ MAX_ACTIVE = 10_000
 _MAX_MATRICES = 12  # Built for one penalty.
 _EXACT = 1e-9  # Without a penalty, only a strict search tells a large effect from an endless one.
 _SATURATED = 1e-3  # Of the first residuals' size.
+_UNBOUNDED = "some coefficients grow without bound"
 
 
 class Diverged(Exception):
@@ -78,7 +78,7 @@ class Solver:
         null = self.risk_sets.evaluate(np.zeros(len(problem.y)))
         self._loglik, self._residuals = null.loglik, null.gradient
         self._slope = np.zeros(len(deviations))
-        self._first_residuals = dasum(self._residuals)
+        self._floor = _SATURATED * np.abs(self._residuals).sum()
         self._work_on(np.empty(0, np.int64), np.empty((0, 0), np.float32))
         self._take_slope(self._outside)
 
@@ -93,9 +93,19 @@ class Solver:
 
     def solve(self, penalty: float) -> Floats:
         """The coefficients, on the columns' own scale. Ask for penalties in falling order."""
-        while 0 < 2 * penalty < self._penalty and self._l1.any():  # Long strides overshoot.
-            self._solve(self._penalty / 2)
-        return self._solve(penalty)
+        return next(self.follow(np.array([penalty], np.float64)))
+
+    def follow(self, penalties: Floats) -> Iterator[Floats]:
+        """`solve` for each penalty in turn."""
+        while len(penalties):
+            while 0 < 2 * penalties[0] < self._penalty and self._l1.any():
+                self._advance(np.array([self._penalty / 2]))  # Long strides overshoot.
+            count = 1
+            if not len(self._outside):  # With no column to check, go on to the next long stride.
+                count += int(np.argmax(np.append(2 * penalties[1:] <= penalties[:-1], True)))
+            solutions = self._advance(penalties[:count].copy())
+            yield from solutions * self._scale
+            penalties = penalties[len(solutions) :]
 
     def prepare(self, penalty: float, followers: Iterable["Solver"]) -> None:
         """As their guide, cover every column that the followers will ask for at `penalty`."""
@@ -110,31 +120,26 @@ class Solver:
         """The columns that are in the model, or whose gradient outweighs `penalty`."""
         return (self._coefs != 0) | (np.abs(self._slope) > penalty * self._l1)
 
-    def _solve(self, penalty: float) -> Floats:
-        if len(self._outside):
-            self._admit(self._due(self._screen(penalty)))
+    def _advance(self, penalties: Floats) -> Floats:
+        """The solutions at the first penalty or more, admitting every column that they need."""
+        self._admit(self._due(self._screen(penalties[0])))
         while True:
             before = self._residuals
-            solution = self._converge(penalty)
-            if not len(self._outside):
-                break
+            solutions = self._converge(penalties)
             if self._residuals is not before:
                 self._take_slope(self._outside)
-            if not self._admit(self._due(penalty)):
+            if not self._admit(self._due(penalties[0])):
                 break
-        self._penalty = penalty
-        runaway = penalty == 0 and len(self._still_moving(solution)) > len(self.unbounded)
-        if runaway or dasum(self._residuals) < _SATURATED * self._first_residuals:
-            raise Diverged("some coefficients grow without bound")
-        coefs = np.zeros(len(self._coefs))
-        coefs[self._work.which] = solution
-        return coefs * self._scale
+        self._penalty = penalties[len(solutions) - 1]
+        if self._penalty == 0 and len(self._still_moving(solutions[-1])) > len(self.unbounded):
+            raise Diverged(_UNBOUNDED)
+        return solutions
 
     def _start_from(self, free: Ints) -> None:
         """Fit the unpenalised columns alone."""
         self._cover(free)
         try:
-            self.unbounded = self._still_moving(self._converge(0.0))
+            self.unbounded = self._still_moving(self._converge(np.zeros(1))[0])
         except Diverged as error:
             raise InputError(
                 f"The unpenalised columns cannot be fitted: {error}. Penalise more of them."
@@ -143,9 +148,8 @@ class Solver:
 
     def _still_moving(self, solution: Floats) -> Ints:
         """The columns whose last step was long although it gained nothing."""
-        which = self._work.which
-        units = np.where(self._columns.is_flag[which], self._scale[which], 1.0)
-        return which[np.abs(solution - self._coefs[which]) * units > 0.1]
+        units = np.where(self._columns.is_flag, self._scale, 1.0)
+        return np.flatnonzero(np.abs(solution - self._coefs) * units > 0.1)
 
     def _admit(self, due: Bools) -> bool:
         """Make sure that the matrix covers the columns `due`. Whether it had to change."""
@@ -189,21 +193,25 @@ class Solver:
         outside[which] = False
         self._outside = np.flatnonzero(outside)
 
-    def _converge(self, penalty: float) -> Floats:
-        """The solution over the working columns."""
-        tol = self._tol if penalty else _EXACT
+    def _converge(self, penalties: Floats) -> Floats:
+        """The solutions over the working columns, for as many penalties as one matrix lasts."""
+        data = self._columns.runs, self._layout
+        tol = self._tol if penalties[0] else _EXACT
         for _ in range(_MAX_MATRICES):
             work = self._work
             # Roughly the passes that a fresh matrix costs, in arithmetic and in Python.
             patience = 8 + len(work.which) / 30 + 30_000 / self._columns.n_rows - self._wasted
-            data = self._columns.runs, self._layout
-            solved, solution, self._loglik, self._residuals, wasted = search(
-                *data, work, self._loglik, self._residuals, penalty, tol, patience
+            found, self._loglik, self._residuals, wasted = search(
+                *data, work, self._loglik, self._residuals, penalties, tol, patience, self._floor
             )
             self._coefs[work.which], self._slope[work.which] = work.coefs, work.slope
             self._wasted += wasted
-            if solved:
-                return solution
+            if len(found):
+                solutions = np.zeros((len(found), len(self._coefs)))
+                solutions[:, work.which] = found
+                return solutions
+            if np.abs(self._residuals).sum() < self._floor:
+                raise Diverged(_UNBOUNDED)
             self._cover(work.which)
         raise Diverged("the fit does not converge")
 
