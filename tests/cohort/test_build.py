@@ -2,11 +2,13 @@ from datetime import date
 
 import polars as pl
 import pytest
+from pydantic import ValidationError
 
 from riskset import InputError, RisksetWarning
 from riskset.cohort import (
     CodeSet,
     CohortRules,
+    FollowUpRules,
     OutcomeRules,
     eligible_patients,
     summarize_codes,
@@ -72,6 +74,18 @@ def test_prevalent_cases_are_counted_and_one_day_of_follow_up_is_enough():
         ("Died on or before the index date", 1, 3),
         ("No follow-up after the index date", 1, 2),
     ]
+
+
+def test_no_rule_asks_for_a_minimum_of_follow_up():
+    with pytest.raises(ValidationError, match="Extra inputs"):
+        FollowUpRules(min="30d")
+    assert labels(cohort_of(records_of([("a", 999, "IN")]), None, DEATH)) == {"a": (1, 0)}
+
+
+def test_a_stop_code_on_the_day_of_the_index_code_leaves_nothing_to_follow():
+    events = [("a", 0, "IN"), ("a", 0, "STOP"), ("b", 0, "IN"), ("b", -1, "STOP")]
+    cohort = cohort_of(records_of(events), None, DEATH, {"stop": ["STOP"]})
+    assert labels(cohort) == {"b": (1000, 0)}
 
 
 def test_readmission_runs_from_the_discharge_that_is_first_in_time():
@@ -201,5 +215,8 @@ def test_summaries_are_open_at_the_start_and_closed_at_the_end():
     assert during.rows() == [("a", on(7), 7, 2), ("b", None, None, 0)]
     assert summarize_codes(records, cohort, codes).row(0) == ("a", on(-3), -3, 2)
     assert summarize_visits(records, cohort, after=-3, through=7).row(0) == ("a", on(0), 0, 2)
+    for window in {"after": 30}, {"after": "1y"}, {"through": float("inf")}:
+        with pytest.raises(InputError, match="through"):
+            summarize_codes(records, cohort, ["X"], **window)
     fewer = cohort.without({"Called a": pl.col("patient_id") == "a"})
     assert fewer.attrition.row(-1) == ("Called a", 1, 1)

@@ -100,9 +100,17 @@ def test_stored_columns_are_rebuilt_from_new_records(features):
     assert frame.row(0)[1:] == ("F", "y", 0, 0, None, 0, 0, 1, 0, None, 0, 0)
 
 
-def test_new_records_that_name_their_systems_differently_are_pointed_out(features):
-    new = study_of([Event("z", -1, "I10", system="ICD-10")], "z")
-    with pytest.warns(RisksetWarning, match="'condition/ICD-10/I10' but none of the stored"):
+@pytest.mark.parametrize(
+    ("event", "patients", "message"),
+    [
+        (Event("0", -1, "I10", system="ICD-10"), 1, "any of 6 .* 'condition/ICD-10/I10' instead"),
+        (Event("0", -1, "38341003"), 1, "any of 6 stored features"),
+        (Event("0", -1, "I10"), 100, "any of 2 stored features .'measurement/LOINC/EGFR'"),
+    ],
+)
+def test_new_records_that_are_coded_differently_are_pointed_out(features, event, patients, message):
+    new = study_of([event], map(str, range(patients)))
+    with pytest.warns(RisksetWarning, match=message):
         build_features(*new, features.rules, features.choose())
 
 

@@ -2,20 +2,47 @@ import numpy as np
 import pytest
 from polars.testing import assert_frame_equal
 
-from riskset.cohort import FeatureRules, build_features
-from tests.cohort.inline import ORIGIN, Event, cohort_of, labels, records_of
-from tests.cohort.twin import CUT, DAYS, random_records, random_rules, slow_cohort
+from riskset.cohort import (
+    CohortRules,
+    FeatureRules,
+    FollowUpRules,
+    OutcomeRules,
+    build_features,
+    eligible_patients,
+)
+from tests.cohort.inline import ORIGIN, Event, cohort_of, labels, on, records_of
+from tests.cohort.twin import CUT, DAYS, random_records, random_rules, slow_cohort, slow_eligible
+
+SEEDS = range(12)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_random_rules_agree_with_a_loop_over_patients_and_days(seed):
     events, others = random_records(seed, with_periods=seed % 2)
-    rules = random_rules(seed, with_periods=seed % 2)
+    rules = random_rules(seed)
     cohort = cohort_of(records_of(events, CUT, **others), *rules)
     assert labels(cohort, "index_date", "entry", "time", "event") == slow_cohort(
         events, others, *rules
     )
     assert cohort.attrition["excluded"].sum() + len(cohort) == len(others["births"])
+
+
+def test_the_random_rules_use_every_key():
+    drawn = zip(*(random_rules(seed) for seed in SEEDS), strict=True)
+    for section, rules in zip((CohortRules, OutcomeRules, FollowUpRules), drawn, strict=True):
+        assert set(section.model_fields) - set().union(*rules) <= {"index", "name"}
+
+
+def test_the_patients_to_predict_for_agree_with_the_loop():
+    events, others = random_records(0, with_periods=False)
+    rules = {"delay": "9d", "washout": "5d"}
+    found = eligible_patients(
+        records_of(events, CUT, **others),
+        CohortRules(index=["IN"], **rules),
+        OutcomeRules(event=["OUT"]),
+    )
+    starts = {patient: start for patient, start, *_ in slow_eligible(events, others, rules, {})}
+    assert labels(found, "index_date") == {p: (on(i),) for p, (_, i) in starts.items() if i <= CUT}
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Random records and rules, and the cohort that they give by a loop over patients and days."""
 
+from collections import defaultdict
 from datetime import date
 
 import numpy as np
@@ -12,7 +13,7 @@ CUT = 52
 
 def random_records(seed, with_periods, patients=300):
     rng = np.random.default_rng(seed)
-    rates = {"IN": 2, "OUT": 0.6, "RIVAL": 0.3, "BAR": 0.3, "NEED": 3, "STOP": 0.3, "VISIT": 5}
+    rates = {"IN": 2, "OUT": 0.6, "RIVAL": 0.3, "BAR": 0.3, "NEED": 3, "STOP": 0.8, "VISIT": 5}
     events, births, deaths, periods = [], {}, {}, []
     for patient in map(str, range(patients)):
         for code, rate in rates.items():
@@ -32,7 +33,7 @@ def random_records(seed, with_periods, patients=300):
     }
 
 
-def random_rules(seed, with_periods):
+def random_rules(seed):
     rng = np.random.default_rng(seed)
 
     def some(chance, **options):
@@ -53,12 +54,12 @@ def random_rules(seed, with_periods):
         exclude={"codes": ["BAR"], **some(0.5, lookback=days(10))},
     )
     cohort |= [{}, {"min_age": 30}, {"max_age": 29}][rng.integers(3)]
-    cohort |= {} if with_periods else some(0.4, late_entry="first_visit")
+    cohort |= some(0.4, late_entry="first_visit")
     outcome = some(0.5, competing={"rival": {"codes": ["RIVAL"]}})
     outcome |= [{}, {}, {"or_death": True}, {"event": "death"}][rng.integers(4)]
     if outcome != {"event": "death"}:
         outcome |= [{}, {"prevalent": "keep"}, {"lookback": days(10)}][rng.integers(3)]
-    follow_up = some(0.3, end=on(45), stop={"codes": ["STOP"]}, max=days(30))
+    follow_up = some(0.4, end=on(45), stop={"codes": ["STOP"]}, max=days(30))
     visit, gap = {"until": "last_visit"}, {"gap": days(15)}
     follow_up |= [{}, {"until": "data_end"}, visit, visit | {"grace": days(9)}][rng.integers(4)]
     follow_up |= [{}, gap, gap | {"gap_censors_at": "last_visit"}][rng.integers(3)]
@@ -68,21 +69,28 @@ def random_rules(seed, with_periods):
 def slow_cohort(events, others, cohort, outcome, follow_up):
     """Each included patient's index date, entry, time and event."""
     found = {}
+    for patient, start, days, death, observed in slow_eligible(events, others, cohort, outcome):
+        label = _follow(*start, days, death, observed, cohort, outcome, follow_up)
+        found |= {patient: label} if label else {}
+    return found
+
+
+def slow_eligible(events, others, cohort, outcome):
+    """Each eligible patient, their qualifying and index days, and what is known of them."""
+    histories = defaultdict(lambda: defaultdict(set))
+    for event in events:
+        histories[event.patient_id][event.code].add(event.day)
     for patient, birth in others["births"].items():
-        days = {code: set() for code in ("IN", "OUT", "RIVAL", "BAR", "NEED", "STOP", "VISIT")}
-        for event in events:
-            if event.patient_id == patient:
-                days[event.code].add(event.day)
-        observed = None
+        days, death, observed = histories[patient], others["deaths"].get(patient), None
         if others["periods"] is not None:
             spans = [range(a, b + 1) for who, a, b in others["periods"] if who == patient]
             observed = {day for span in spans for day in span}
-        death = others["deaths"].get(patient)
+            if "late_entry" in cohort:
+                observed = {day for day in observed if any(v <= day for v in days["VISIT"])}
         start = _start(days, birth, observed, cohort)
-        if start and _eligible(start[1], days, birth, observed, cohort, outcome):
-            label = _follow(*start, days, death, observed, cohort, outcome, follow_up)
-            found |= {patient: label} if label else {}
-    return found
+        alive = start and (death is None or death > start[1])
+        if alive and _eligible(start[1], days, birth, observed, cohort, outcome):
+            yield patient, start, days, death, observed
 
 
 def _length(rules, key, default=None):

@@ -3,12 +3,14 @@
 import gc
 from datetime import date, datetime
 
+import duckdb
 import polars as pl
 import pyreadstat
 import pytest
 from pydantic import ValidationError
 
-from riskset import InputError
+from riskset import InputError, RisksetWarning
+from riskset.cohort import build_features, count_codes
 from riskset.records import RecordsSettings
 from riskset.records.column_names import identifies
 from tests.records.studies import cohort_of, opened, rows, write_tables
@@ -113,6 +115,53 @@ def test_ids_that_would_collide_as_numbers_stay_text(tmp_path):
     records = opened("table", tmp_path)
     assert rows(records.patients, "patient_id") == [("01",), ("1",)]
     assert main_columns(records) == [("1", date(2020, 1, 13), "1118084", None)]
+
+
+def test_codes_of_a_fixed_width_are_trimmed(tmp_path):
+    write_tables(tmp_path, patients=PATIENTS)
+    events = {"patient_id": "8", "time": date(2020, 1, 1), "code": ["I10  ", "I50.9"]}
+    pl.DataFrame(events).write_parquet(tmp_path / "events.parquet")
+    assert count_codes(opened("table", tmp_path), [" I10"])["code"].to_list() == ["I10"]
+
+
+def test_a_placeholder_is_no_date_of_death(read):
+    def living(placeholder, **settings):
+        lines = "".join(f"\n{patient},1950-01-01,{placeholder}" for patient in range(5))
+        records = read(f"patient_id,birth_date,death_date{lines}", **settings)
+        return rows(records.patients, "death_date").count((None,))
+
+    assert living("9999-12-31") == living("1900-01-01", missing=["1900-01-01"]) == 5
+    with pytest.raises(InputError, match="5 patients die before they are born"):
+        living("1900-01-01")
+
+
+def test_deaths_under_another_name_are_pointed_out(read):
+    with pytest.warns(RisksetWarning, match="as if alive. If 'died_on'"):
+        read(PATIENTS.replace("death_date", "died_on"), static=["smoker"])
+
+
+def test_ids_that_the_tables_write_differently_are_pointed_out(read):
+    with pytest.warns(RisksetWarning, match="patient ids in the same way"):
+        cohort_of(read(events=EVENTS.replace("007,", "7,")), ["0389"], "death")
+
+
+def test_events_beyond_the_memory_limit_are_scanned_where_they_lie(tmp_path):
+    """Two million records with notes of 200 bytes would fill the limit several times over."""
+    duckdb.execute(f"""
+        COPY (SELECT i AS patient_id, DATE '1950-01-01' AS birth_date FROM range(100) t(i))
+        TO '{tmp_path}/patients.parquet';
+        COPY (
+            SELECT i % 100 AS patient_id, DATE '2010-01-01' + (i // 1000)::INT AS time,
+                if(i // 1000 = 9, 'IN', 'other') AS code, i AS value, repeat('x', 200) AS note
+            FROM range(2000000) t(i)
+        ) TO '{tmp_path}/events.parquet'
+    """)
+    records = opened("table", tmp_path, memory_limit="100MB")
+    cohort = cohort_of(records, ["IN"], "death")
+    assert cohort.table["time"].to_list() == [1990] * 100
+    latest = build_features(records, cohort).frame()["event/other"]
+    assert latest.to_list() == list(range(8900, 9000))
+    assert "note" not in records.events.columns
 
 
 def test_rounded_codes_in_parquet_are_counted(tmp_path):

@@ -135,6 +135,11 @@ def _fetch_indexed(
     found = fetch(table.mutate(**{f"fails_{i}": fail for i, fail in enumerate(fails.values())}))
     if found.is_empty():
         require_match(records, rules.index, "the index")
+        if not rules.confirm_within:
+            warn(
+                "No record with an index code belongs to a known patient. Check that the tables "
+                "write patient ids in the same way."
+            )
     total = fetch(records.patients.aggregate(n=records.patients.count())).item()
     never = "No confirmed index code" if rules.confirm_within else "No index code"
     attrition = pl.DataFrame(

@@ -12,14 +12,16 @@ from ibis import _
 from riskset.cohort.feature_rules import FeatureColumn, FeatureRules
 from riskset.cohort.lookup import CODE_KEYS, describe_codes
 from riskset.cohort.population import Population
-from riskset.cohort.queries import among, fetch_batches, latest_values, matches, within
+from riskset.cohort.queries import among, events_without, fetch_batches, latest_values, within
 from riskset.cohort.rules import whole_days
 from riskset.core.arrays import Bools, Floats, Ints
-from riskset.core.errors import warn
+from riskset.core.errors import listing, plural, warn
 from riskset.core.settings import describe_duration
 from riskset.records.records import Records
 
 Key = tuple[str, str, str]
+
+_ENOUGH_TO_SHOW_A_SOURCE = 100  # Fewer patients may all lack one kind of record by chance.
 
 
 class Entries(NamedTuple):
@@ -113,16 +115,9 @@ def read_history(
         return CodeHistory(len(cohort), {}, {})
     queries = _last_records(records, cohort, rules, wanted)
     parts = [_compact(batch, cohort) for query in queries for batch in fetch_batches(query)]
-    if not parts:
-        return CodeHistory(len(cohort), {}, {})
-    by_code = pl.concat(parts).group_by(CODE_KEYS).agg(pl.all())
-    lists = (by_code[field] for field in Entries._fields)
-    entries = {
-        key: Entries(*(field.to_numpy() for field in fields))
-        for key, *fields in zip(by_code.select(CODE_KEYS).rows(), *lists, strict=True)
-    }
+    entries = _by_code(pl.concat(parts)) if parts else {}
     if columns is not None:
-        _check_vocabulary(entries, columns)
+        _check_vocabulary(entries, columns, len(cohort))
         return CodeHistory(len(cohort), entries, {})
     common = sorted({key[2] for key in entries if len(entries[key].rows) >= rules.min_patients})
     described = describe_codes(records, common).iter_rows() if common else ()
@@ -133,9 +128,7 @@ def _last_records(
     records: Records, cohort: Population, rules: FeatureRules, wanted: list[str] | None
 ) -> list[ibis.Table]:
     """A patient's last record of each code without a value, and their last with one."""
-    events = records.events
-    if rules.omit:
-        events = events.filter(~matches(records, rules.omit).fill_null(False))
+    events = events_without(records, rules.omit)
     if wanted:
         events = events.filter(among(events.code, wanted))
     events = events.join(cohort.anchors, "patient_id")
@@ -157,16 +150,32 @@ def _compact(batch: pl.DataFrame, cohort: Population) -> pl.DataFrame:
     )
 
 
-def _check_vocabulary(entries: dict[Key, Entries], columns: Sequence[FeatureColumn]) -> None:
-    """A code may be absent from new records, but not all of them by being filed differently."""
-    if entries and entries.keys().isdisjoint(map(_key, columns)):
-        found = min(entries)
-        stored = next(column.name for column in columns if column.code == found[2])
-        warn(
-            f"These records have {'/'.join(filter(None, found))!r} but none of the stored "
-            f"features, such as {stored!r}, so all of those are 0 or missing. Check that sources "
-            "and systems are named as they were in the study."
-        )
+def _by_code(found: pl.DataFrame) -> dict[Key, Entries]:
+    by_code = found.group_by(CODE_KEYS).agg(pl.all())
+    lists = (by_code[field] for field in Entries._fields)
+    return {
+        key: Entries(*(field.to_numpy() for field in fields))
+        for key, *fields in zip(by_code.select(CODE_KEYS).rows(), *lists, strict=True)
+    }
+
+
+def _check_vocabulary(
+    entries: dict[Key, Entries], columns: Sequence[FeatureColumn], patients: int
+) -> None:
+    """New patients may lack any one code. If they lack all of a source's, it is coded otherwise."""
+    stored = [column for column in columns if not column.expert]
+    found = {column.source for column in stored if _key(column) in entries}
+    absent = [column for column in stored if column.source not in found]
+    if not absent or patients < (_ENOUGH_TO_SHOW_A_SOURCE if found else 1):
+        return
+    codes = {column.code for column in absent}
+    instead = ["/".join(filter(None, key)) for key in sorted(entries) if key[2] in codes]
+    warn(
+        f"No patient has any of {plural(len(absent), 'stored feature')} "
+        f"({listing((column.name for column in absent), limit=3)}), so those are all 0 or missing. "
+        + (f"These records have {listing(instead, limit=1)} instead. " if instead else "")
+        + "Check that sources, systems and codes are written as they were in the study."
+    )
 
 
 def _key(column: FeatureColumn) -> Key:

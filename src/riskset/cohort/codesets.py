@@ -28,7 +28,7 @@ def _as_codes(codes: Any) -> Any:
     codes = codes if isinstance(codes, list | tuple) else [codes]
     if fractions := [code for code in codes if isinstance(code, float)]:
         raise InputError(f"Put the code {listing(fractions)} in quotes: numbers lose their zeros.")
-    return [str(code) if type(code) is int else code for code in codes]
+    return [str(code).strip() if type(code) in (int, str) else code for code in codes]
 
 
 class CodeSet(Section):

@@ -16,7 +16,6 @@ from riskset.core.display import Printable
 from riskset.core.errors import InputError, listing, plural, warn
 from riskset.core.frames import require_columns
 from riskset.core.progress import step
-from riskset.core.settings import DAYS_PER_YEAR
 from riskset.records.records import Records
 
 
@@ -49,6 +48,11 @@ class Features(Printable):
         `features.expert + features.choose(training_rows)`.
         """
         columns = self.expert + self.choose() if columns is None else columns
+        if not all(isinstance(column, FeatureColumn) for column in columns):
+            raise InputError(
+                "frame takes columns from .expert and .choose(). To pick by name, use "
+                ".frame().select(names)."
+            )
         expert = [column.name for column in columns if column.expert]
         require_columns(self._expert_values.columns, expert, "The patients table")
         return pl.DataFrame(
@@ -90,8 +94,7 @@ def build_features(
             f"The patients table has a column {listing(sorted(taken))}. "
             "Give the feature another name, or list the static columns that you want."
         )
-    days = (cohort.table["index_date"] - cohort.table["birth_date"]).dt.total_days()
-    age = (days / DAYS_PER_YEAR).alias("age")
+    age = cohort.age
     expert = [FeatureColumn(name=n, label=n, kind="static") for n in fixed.columns]
     expert += [FeatureColumn(name=n, label=n, kind="named") for n in rules.named]
     if age.count() or not len(cohort):

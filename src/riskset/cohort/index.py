@@ -106,7 +106,7 @@ def _periods(records: Records, rules: CohortRules) -> ibis.Table:
     assert records.periods is not None
     if not rules.late_entry:
         return _merged(records.periods)
-    table = attach(records.periods, _first_visits(records))
+    table = records.periods.join(_first_visits(records), "patient_id")
     table = table.mutate(start=ibis.greatest(table.start, table.first_visit))
     return _merged(table.filter(table.start <= table.end))
 

@@ -8,7 +8,7 @@ import polars as pl
 from ibis import _
 
 from riskset.cohort.codesets import CodeSet
-from riskset.cohort.queries import among, answers_to, fetch, is_listed, matches
+from riskset.cohort.queries import among, answers_to, events_in, fetch, is_listed
 from riskset.core.errors import InputError, listing
 from riskset.records.records import Records
 
@@ -38,9 +38,9 @@ def find_codes(records: Records, text: str) -> pl.DataFrame:
     return _counted(records, events.filter(found))
 
 
-def count_codes(records: Records, codes: CodeSet) -> pl.DataFrame:
+def count_codes(records: Records, codes: CodeSet | Sequence[str]) -> pl.DataFrame:
     """What a code set matches in the whole of the records, in the form of `find_codes`."""
-    return _counted(records, records.events.filter(matches(records, codes)))
+    return _counted(records, events_in(records, codes))
 
 
 def describe_codes(records: Records, codes: Sequence[str]) -> pl.DataFrame:
@@ -51,7 +51,7 @@ def describe_codes(records: Records, codes: Sequence[str]) -> pl.DataFrame:
 
 def explain_no_match(records: Records, codes: CodeSet, role: str) -> str | None:
     """A message with near matches if no record at all is in the set, otherwise None."""
-    if len(fetch(records.events.filter(matches(records, codes)).select("code").limit(1))):
+    if len(fetch(events_in(records, codes).select("code").limit(1))):
         return None
     message = f"No record matches {role} ({codes.describe()})."
     if systems := _systems_to_name(records, codes):

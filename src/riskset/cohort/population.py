@@ -12,6 +12,7 @@ from riskset.cohort.rules import FollowUpRules
 from riskset.core.display import Printable
 from riskset.core.errors import InputError, plural
 from riskset.core.outcome import Outcome, outcome
+from riskset.core.settings import DAYS_PER_YEAR
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -35,6 +36,12 @@ class Population(Printable):
 
     def __len__(self) -> int:
         return len(self.table)
+
+    @property
+    def age(self) -> pl.Series:
+        """Each patient's age on the index date, in years."""
+        days = (self.table["index_date"] - self.table["birth_date"]).dt.total_days()
+        return (days / DAYS_PER_YEAR).alias("age")
 
     def without(self, exclusions: Mapping[str, pl.Expr | pl.Series]) -> Self:
         """Leave out the patients for whom a condition holds, counting each under its reason."""

@@ -98,6 +98,18 @@ def matches(records: Records, codes: CodeSet) -> BooleanValue:
     return _matches(records, codes, None, False)
 
 
+def events_in(records: Records, codes: CodeSet | Sequence[str]) -> ibis.Table:
+    """The rows of `records.events` that are in the set, or have one of the codes."""
+    codes = codes if isinstance(codes, CodeSet) else CodeSet.model_validate({"codes": codes})
+    return records.events.filter(matches(records, codes))
+
+
+def events_without(records: Records, codes: CodeSet | None) -> ibis.Table:
+    """The rows of `records.events` that are not in the set, if one is given."""
+    events = records.events
+    return events.filter(~matches(records, codes).fill_null(False)) if codes else events
+
+
 def answers_to(records: Records, aliases: ibis.Table) -> BooleanValue:
     """Whether each row of `records.events` is known by one of some rows of `records.aliases`."""
     return records.events.code.isin(aliases.key) | records.events.alias_key.isin(aliases.key)

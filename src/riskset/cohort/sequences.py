@@ -9,14 +9,14 @@ from pydantic import Field, model_validator
 
 from riskset.cohort.codesets import CodeSet, Text
 from riskset.cohort.population import Cohort, Population
-from riskset.cohort.queries import fetch, fetch_batches, matches, shifted
-from riskset.cohort.rules import MAX_YEARS
+from riskset.cohort.queries import events_without, fetch, fetch_batches, shifted
+from riskset.cohort.rules import MAX_YEARS, Length
 from riskset.core.arrays import Bools, Ints
 from riskset.core.errors import InputError, plural, suggestion, warn
 from riskset.core.jit import kernel
 from riskset.core.progress import step
 from riskset.core.sequences import VisitSequences
-from riskset.core.settings import DAYS_PER_YEAR, Duration, Section
+from riskset.core.settings import Section
 from riskset.records.records import Records
 
 _WINDOW_HOURS = 24.0
@@ -42,7 +42,7 @@ class SequenceRules(Section):
 
     grouping: Literal["hybrid", "encounter", "same_day", "time_window"] = "hybrid"
     window_hours: Annotated[float, Field(ge=0, le=24 * 366)] | None = None
-    lookback: Annotated[Duration, Field(le=MAX_YEARS * 366)] | None = None
+    lookback: Length | None = None
     sources: Annotated[tuple[Text, ...], Field(min_length=1)] | None = None
     omit: CodeSet | None = None
 
@@ -78,19 +78,15 @@ def build_sequences(
         found = found.filter(pl.col("day") <= last_day.gather(found["row"]))
     if len(cohort) and found.is_empty():
         warn(f"None of the {plural(len(cohort), 'patient')} has a record that [sequences] admits.")
-    lived = (cohort.table["index_date"] - cohort.table["birth_date"]).dt.total_days()
-    return VisitSequences.from_rows(
-        patients.with_columns(age=lived / DAYS_PER_YEAR), _grouped(found, rules), through
-    )
+    patients = patients.with_columns(cohort.age)
+    return VisitSequences.from_rows(patients, _grouped(found, rules), through)
 
 
 def _query(
     records: Records, cohort: Population, rules: SequenceRules, through: float
 ) -> ibis.Table:
     """The wanted records, cut at the last day."""
-    events = records.events
-    if rules.omit:
-        events = events.filter(~matches(records, rules.omit).fill_null(False))
+    events = events_without(records, rules.omit)
     if rules.sources:
         events = events.filter(events.source.lower().isin(_ranks(rules)))
     events = events.join(cohort.anchors, "patient_id")

@@ -1,6 +1,7 @@
 """Per-patient summaries of a code set, or of visits, in a window around the index date."""
 
 from collections.abc import Sequence
+from math import isfinite
 from typing import Literal, TypeAlias
 
 import ibis
@@ -10,7 +11,7 @@ from ibis.expr.types import BooleanValue
 
 from riskset.cohort.codesets import CodeSet
 from riskset.cohort.population import Cohort, Population
-from riskset.cohort.queries import fetch, latest_values, matches, shifted, tagged, within
+from riskset.cohort.queries import events_in, fetch, latest_values, shifted, tagged, within
 from riskset.cohort.rules import History
 from riskset.core.errors import InputError
 from riskset.records.records import Records
@@ -21,7 +22,7 @@ Through: TypeAlias = float | Literal["observation_end"] | None
 def summarize_codes(
     records: Records,
     cohort: Population,
-    codes: CodeSet,
+    codes: CodeSet | Sequence[str],
     *,
     after: float | None = None,
     through: Through = 0,
@@ -36,7 +37,7 @@ def summarize_codes(
     In cohort order: `patient_id`, `first_date`, `first_time` (in days from the index date) and
     `count`, the number of days with a record, which duplicates do not inflate.
     """
-    return _summarize(records.events.filter(matches(records, codes)), cohort, after, through)
+    return _summarize(events_in(records, codes), cohort, after, through)
 
 
 def summarize_visits(
@@ -82,13 +83,25 @@ def _history(
     ]
 
 
+def _check_window(after: float | None, through: Through) -> None:
+    ends = [end for end in (after, through) if end not in (None, "observation_end")]
+    if isinstance(after, str) or any(isinstance(end, str) or not isfinite(end) for end in ends):
+        raise InputError("after and through are numbers of days, or None for no limit.")
+    if after is not None and isinstance(through, int | float) and after > through:
+        raise InputError(
+            f"No day is after day {after:g} and up to day {through:g}. Give a later through, "
+            'such as through="observation_end".'
+        )
+
+
 def _summarize(
     dated: ibis.Table, cohort: Population, after: float | None, through: Through
 ) -> pl.DataFrame:
+    _check_window(after, through)
     dated = dated.select("patient_id", "date")
     if isinstance(through, str):
-        if through != "observation_end" or not isinstance(cohort, Cohort):
-            raise InputError("through is a number of days or, for a cohort, 'observation_end'.")
+        if not isinstance(cohort, Cohort):
+            raise InputError("These patients have no follow-up, so through must be in days.")
         rows = dated.join(cohort.observed, "patient_id").filter(_.date <= _.observation_end)
     else:
         rows = dated.join(cohort.anchors, "patient_id")

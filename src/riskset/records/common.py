@@ -89,7 +89,9 @@ def assemble(
     data cut is the last `date` in `cut_from`, or by default in `visits`.
     """
     patients = patients.cast({"birth_date": "date", "death_date": "date"})
-    patients = store.settle(patients, keep=True)
+    # Warehouses write 9999-12-31 for what has not happened yet.
+    died = (patients.death_date.year() < 9999).ifelse(patients.death_date, ibis.null("date"))
+    patients = store.settle(patients.mutate(death_date=died), keep=True)
     _check_patients(patients, store.place)
     events = store.settle(events)
     visits = visits.select("patient_id", date=visits.date.cast("date"))
@@ -115,7 +117,13 @@ def assemble(
 def _check_patients(patients: ibis.Table, place: str) -> None:
     ids = patients.patient_id
     found = counts_of(
-        patients, {"all": patients.count(), "ids": ids.count(), "once": ids.nunique()}
+        patients,
+        {
+            "all": patients.count(),
+            "ids": ids.count(),
+            "once": ids.nunique(),
+            "unborn": patients.death_date < patients.birth_date,
+        },
     )
     if not found["all"]:
         raise InputError(f"{place} holds no patients. Check the path and the format.")
@@ -128,4 +136,10 @@ def _check_patients(patients: ibis.Table, place: str) -> None:
         raise InputError(
             f"The patients in {place} repeat an earlier id in {plural(repeats, 'row')}. "
             "Keep one row for each patient."
+        )
+    if found["unborn"] >= max(5, found["all"] / 100):  # Too many for slips of the hand.
+        raise InputError(
+            f"In {place}, {found['unborn']:,} patients die before they are born. If a date such "
+            "as 1900-01-01 stands for the living, they would be left out as dead: empty those "
+            "cells, or list it as missing in [records]. Otherwise check the birth dates."
         )

@@ -17,13 +17,14 @@ def read(store: LocalStore, settings: RecordsSettings) -> Records:
     """A record's code is its coding in a standard vocabulary; the others are its aliases."""
     resources = store.define("TABLE", resources_query(store.path)).get_name()
     people = store.define("TABLE", patients_query(resources))
-    rows = store.define("TABLE", records_query(resources))
-    store.duckdb.execute(f"DROP TABLE {resources}")
-    for table, name in (people, "born"), (people, "died"), (rows, "written"):
-        _check_times(table, table[name], store.place)
-
+    rows = store.define("VIEW", records_query(resources))
     rows = rows.mutate(time=_latest_moment(rows.written), alias_key=rows.codings.cast("string"))
     rows = store.settle(rows, keep=True)
+    store.duckdb.execute(f"DROP TABLE {resources}")
+    _check_times(rows, rows.written, rows.time, store.place)
+    for written in people.born, people.died:
+        _check_times(people, written, _latest_moment(written), store.place)
+
     left_out = simulation_artefacts(rows) | {
         "records entered in error, refuted or never carried out, left out": rows.void
     }
@@ -86,8 +87,8 @@ def _latest_moment(written: ibis.Column) -> ibis.Column:
     return written.re_search("^[0-9]{4}($|-)").ifelse(moment, None)
 
 
-def _check_times(table: ibis.Table, written: ibis.Column, place: str) -> None:
-    bad = table.filter(written.notnull(), _latest_moment(written).isnull())
+def _check_times(table: ibis.Table, written: ibis.Column, read: ibis.Column, place: str) -> None:
+    bad = table.filter(written.notnull(), read.isnull())
     if count := count_rows(bad):
         examples = bad.select(written.get_name()).distinct().limit(3).to_pyarrow().column(0)
         raise InputError(

@@ -144,14 +144,15 @@ def records_query(resources: str) -> str:
 
 
 def _last_part(address: str) -> str:
-    return f"regexp_extract({address}, '[^/:]+$')"
+    return f"split_part(replace({address}, ':', '/'), '/', -1)"
 
 
 def _address(reference: str) -> str:
     """`Patient/1` for `https://host/fhir/Patient/1/_history/2`; a URN stays as it is."""
-    return (
-        f"regexp_replace({reference}, '^(?:.*?/)??([A-Z][A-Za-z]+/[^/]+)(/_history/.*)?$', '\\1')"
-    )
+    pattern = "^(?:.*?/)??([A-Z][A-Za-z]+/[^/]+)(/_history/.*)?$"
+    short = f"regexp_replace({reference}, '{pattern}', '\\1')"
+    # The pattern is slow, and few references need it.
+    return f"CASE WHEN {reference} LIKE '%/%/%' THEN {short} ELSE {reference} END"
 
 
 def _ranked(codings: str) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 import ibis
 
-from riskset.core.errors import InputError, listing, plural
+from riskset.core.errors import InputError, listing, plural, warn
 from riskset.core.table_files import folded
 from riskset.records.column_names import identifies, is_about_death
 from riskset.records.common import as_events, as_sex, assemble, described
-from riskset.records.quality import counts_of
+from riskset.records.quality import count_rows, counts_of
 from riskset.records.records import Records
 from riskset.records.settings import RecordsSettings
 from riskset.records.store import Column, Kind, Store, column
@@ -33,7 +33,10 @@ def read(store: Store, settings: RecordsSettings) -> Records:
     present = store.columns(store.require(settings.tables.patients))
     others = [name for name in present if name not in {c.find(present) for c in fixed.values()}]
     static = _static(others, settings.static, fixed)
-    _check_deaths(static if settings.static is None else [], store.place)
+    if settings.static is None:
+        _check_deaths(static, store.place)
+    elif not fixed["death_date"].find(present):
+        _point_out_deaths([name for name in others if name not in static], store.place)
     patients = store.table(
         settings.tables.patients, **fixed, **{name: column("static", name) for name in static}
     )
@@ -51,6 +54,9 @@ def read(store: Store, settings: RecordsSettings) -> Records:
     _check_sex(patients, store.place)
     patients, rows = _one_id_type(patients, rows)
     rows = rows.mutate(source=rows.source.fill_null("event"), system=rows.system.fill_null(""))
+    # Codes from a fixed-width column would match nothing. Trimming slows every scan, so look first.
+    if count_rows(rows.filter(rows.code.startswith(" ") | rows.code.endswith(" ")).limit(1)):
+        rows = rows.mutate(code=rows.code.strip())
     left_out = sum(map(identifies, others))
     has_descriptions = named("description", "text").find(
         store.columns(store.require(settings.tables.events))
@@ -85,6 +91,14 @@ def _check_deaths(static: list[str], place: str) -> None:
             f"The patients in {place} have a column {listing(found)}, which would give the future "
             "away as a feature. If it is the date of death, name it as death_date in "
             "[records.columns]; otherwise list the columns that you want as static in [records]."
+        )
+
+
+def _point_out_deaths(unread: list[str], place: str) -> None:
+    if found := list(filter(is_about_death, unread)):
+        warn(
+            f"The patients in {place} have no death_date, so all are followed as if alive. If "
+            f"{listing(found)} holds that date, name it as death_date in [records.columns]."
         )
 
 
