@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import riskset as rs
-from tests.curves.classic import fixed_table
+from riskset.curves.steps import Timeline, lagged, ratio
+from tests.curves.classic import awkward, fixed_table
 
 D = fixed_table()
 Y = rs.outcome(D.time, D.event)
@@ -29,6 +30,33 @@ def test_gray_matches_cmprsk():
     found = [rs.gray_test(Y, D.g, cause, strata=D.s, rho=1).statistic for cause in (1, 2)]
     found += [rs.gray_test(Y, D.g, cause).statistic for cause in (1, 2)]
     assert found == pytest.approx([0.3954971446, 0.3112602504, 0.3551462592, 0.4849428125])
+
+
+def plain_gray(y, group):
+    """The statistic, from the score's sensitivity to each group's counts at each time."""
+    steps = [Timeline(y, 1).count(1.0 * (group == g)) for g in range(group.max() + 1)]
+    size, events = np.array([ratio(1, s.mass) for s in steps]), np.array([s.events for s in steps])
+    total, failing = size.sum(axis=0), events.sum(axis=0)
+    jump = ratio(failing, total)
+    spared, variance = 1 - np.cumsum(jump), 0
+    for g, s in enumerate(steps):
+        direct = size * (np.eye(len(steps))[:, [g]] - ratio(size[g], total))
+        later = direct * ratio(jump, lagged(spared, 1)) @ np.tri(len(jump), k=-1)
+        on_others = ratio(spared, s.survival) * later
+        on_events = direct + later - on_others
+        untied = 1 - ratio(failing - 1, total * lagged(s.survival, 1) - 1)
+        variance += (on_events * untied * s.mass * jump) @ on_events.T
+        untied = 1 - ratio(s.competing - 1, s.at_risk - 1)
+        variance += (on_others * untied * s.mass**2 * s.competing) @ on_others.T
+    exposed = size * [1 - lagged(s.incidence, 0) for s in steps]
+    score = events.sum(axis=1) - ratio(exposed, exposed.sum(axis=0)) @ failing
+    return score[1:] @ np.linalg.solve(variance[1:, 1:], score[1:])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_gray_matches_its_plain_twin_with_late_entry_and_groups_that_empty(seed):
+    y, group = awkward(seed, causes=2, late=seed % 2)[0], np.arange(60) % (2 + seed)
+    assert rs.gray_test(y, group).statistic == pytest.approx(plain_gray(y, group), rel=1e-9)
 
 
 def test_a_group_never_at_risk_adds_no_degree_of_freedom():

@@ -1,6 +1,6 @@
 """Tests that groups share one hazard (log-rank) or one cumulative incidence (Gray)."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ from riskset.core.display import Printable
 from riskset.core.errors import InputError
 from riskset.core.outcome import Outcome, as_outcome, resolve_cause
 from riskset.core.risksets import RiskSets
-from riskset.curves.groups import split
-from riskset.curves.steps import Steps, Timeline, lagged, ratio
+from riskset.curves.gray import gray_score
+from riskset.curves.steps import ratio
 
 MAX_GROUPS = 100
 
@@ -85,12 +85,8 @@ def gray_test(
     `strata` and `rho` are as for `logrank`, with one minus the pooled incidence as the weight.
     """
     y, cause, group, labels = _prepare(y, by, cause, rho)
-    parts = []
-    for rows in split(strata, len(y), "strata").values():
-        timeline = Timeline(y[rows], cause)
-        counts = [timeline.count((group[rows] == g) * 1.0) for g in range(len(labels))]
-        parts.append(_gray_score(Steps(*np.stack([astuple(c) for c in counts], axis=1)), rho))
-    observed, expected, variance = (np.sum(part, axis=0) for part in zip(*parts, strict=True))
+    stratum = None if strata is None else as_groups(strata, "strata", len(y))[0]
+    observed, expected, variance = gray_score(y, cause, group, stratum, rho)
     return _conclude(f"Gray's test for cause {cause}", group, labels, observed, expected, variance)
 
 
@@ -131,34 +127,6 @@ def _sandwich(
     scores = -np.array([residual(emphasis * row) for row in share])
     scores[group, np.arange(len(group))] += residual(emphasis)
     return scores @ scores.T
-
-
-def _gray_score(steps: Steps, rho: float) -> tuple[Floats, Floats, Floats]:
-    """One stratum's observed and expected events and their variance, from groups x times counts."""
-    size = ratio(1.0, steps.mass)  # How many each group would have under view, had none failed.
-    total, failing = size.sum(axis=0), steps.events.sum(axis=0)
-    jump = ratio(failing, total)
-    spared = 1 - np.cumsum(jump)
-    spared_before = np.maximum(lagged(spared, 1), 0)
-    emphasis = spared_before**rho
-    exposed = size * (1 - lagged(steps.incidence, 0))
-    expected = ratio(exposed, exposed.sum(axis=0)) @ (emphasis * failing)
-
-    variance = np.zeros((len(size), len(size)))
-    survival_before = lagged(steps.survival, 1)
-    for g in range(len(size)):
-        # The score's sensitivity to group g's events, at once and through its later risk sets.
-        direct = emphasis * size * ((np.arange(len(size)) == g)[:, None] - ratio(size[g], total))
-        accrued = np.cumsum(direct * ratio(jump, spared_before), axis=1)
-        later = accrued[:, -1:] - accrued
-        relative = ratio(spared, steps.survival[g])
-        on_event, on_competing = direct + (1 - relative) * later, relative * later
-        untied = 1 - ratio(np.maximum(failing - 1, 0), total * survival_before[g] - 1)
-        variance += (on_event * untied * steps.mass[g] * jump) @ on_event.T
-        others = steps.competing[g]
-        untied = 1 - ratio(others - 1, steps.at_risk[g] - 1)
-        variance += (on_competing * untied * steps.mass[g] ** 2 * others) @ on_competing.T
-    return steps.events @ emphasis, expected, variance
 
 
 def _conclude(
