@@ -21,6 +21,14 @@ def test_any_kind_of_column_gives_the_same_outcome(column):
 def test_an_impossible_time_is_refused_with_its_position(time, fault):
     with pytest.raises(rs.InputError, match=rf"time is {fault}.* 1 row \(position 1\)"):
         rs.outcome([1.0, time], [1, 0])
+    with pytest.raises(rs.InputError, match=rf"entry is {fault}.* 1 row \(position 1\)"):
+        rs.outcome([1, 2], [1, 0], [0.5, time])
+
+
+@pytest.mark.parametrize("last", [60, 3000])
+def test_time_and_event_in_the_wrong_order_are_noticed(last):
+    with pytest.raises(rs.InputError, match="swapped"):
+        rs.outcome([True, False, True], [0, 12, last])
 
 
 def test_events_coded_one_and_two_need_a_mapping():
@@ -34,6 +42,8 @@ def test_events_as_text_need_a_complete_mapping():
         rs.outcome([1, 2], ["dead", "alive"])
     with pytest.raises(rs.InputError, match="'alive', which codes= does not explain"):
         rs.outcome([1, 2], ["dead", "alive"], codes={"dead": 1})
+    with pytest.raises(rs.InputError, match="codes must map"):
+        rs.outcome([1, 2], ["dead", "alive"], codes=["alive", "dead"])
     y = rs.outcome([1, 2], ["dead", "alive"], codes={"dead": 1, "alive": 0})
     assert y["event"].tolist() == [1, 0]
 
@@ -48,6 +58,11 @@ def test_an_event_code_is_a_small_whole_number(event):
 def test_times_equal_up_to_rounding_are_merged_in_any_unit(unit):
     y = rs.outcome(np.array([0.1 + 0.2, 0.3, 0.300001, 1.25]) * unit, [1, 1, 1, 1])
     assert y["time"][0] == y["time"][1] < y["time"][2]
+
+
+def test_close_times_do_not_chain_into_one():
+    years = 2020.5 + np.arange(10_000) * 2e-5
+    assert np.abs(rs.outcome(years, np.ones(10_000))["time"] - years).max() < 1e-4
 
 
 def test_entry_must_precede_exit_even_after_merging():

@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 
 import riskset as rs
 from tests.curves.classic import awkward, fixed_table, numeric_se
@@ -108,8 +109,9 @@ def test_a_late_entrant_is_not_at_risk_at_entry():
 
 def test_a_tiny_early_risk_set_warns_and_start_avoids_it():
     y = rs.outcome([1, 5, 6, 7], [1, 1, 0, 0], [0, 2, 2, 2])
-    with pytest.warns(rs.RisksetWarning, match="only 1 row at risk.*start=1"):
-        rs.kaplan_meier(y)
+    for estimator in rs.kaplan_meier, rs.nelson_aalen, rs.cumulative_incidence:
+        with pytest.warns(rs.RisksetWarning, match="only 1 row at risk.*start=1"):
+            estimator(y)
     curve = rs.kaplan_meier(y, start=2)
     assert curve.at(5)["estimate"][0] == pytest.approx(2 / 3)
     assert curve.restricted_mean(6)["estimate"][0] == pytest.approx(3 + 2 / 3)
@@ -119,25 +121,38 @@ def test_time_zero_and_times_equal_up_to_rounding():
     curve = rs.kaplan_meier(rs.outcome([0, 0.1 + 0.2, 0.3, 0.8], [1, 1, 0, 1]))
     assert curve.table["at_risk"].to_list() == [4, 3, 1]
     assert curve.at([0, 0.3, 0.1 + 0.7])["estimate"].to_list() == pytest.approx([0.75, 0.5, 0])
+    assert rs.kaplan_meier(rs.outcome([0.8, 2], [1, 0]), start=0.1 + 0.7).at(1)["estimate"][0] == 1
 
 
 def test_no_events():
     y = rs.outcome([1, 2, 3], [0, 0, 0])
     assert rs.kaplan_meier(y).at(3).row(0) == (3, 1, 0, 1, 1)
     assert rs.cumulative_incidence(y).at(3).row(0) == (3, 0, 0, 0, 0)
-    assert rs.kaplan_meier(y).median().row(0) == (None, None, None)
-    assert "not reached" in repr(rs.kaplan_meier(y))
-    assert "restricted_mean" in repr(rs.kaplan_meier(y))
 
 
-def test_times_after_follow_up_are_refused_or_missing():
-    curve = rs.kaplan_meier(rs.outcome([2, 4, 3, 9], [1, 0, 1, 0]), by=["a", "a", "b", "b"])
-    for ask in curve.at, curve.restricted_mean:
+@pytest.mark.parametrize(
+    ("estimator", "mean"), [(rs.kaplan_meier, 2.6), (rs.cumulative_incidence, 0.4)]
+)
+def test_a_median_that_is_never_reached_says_so_and_offers_the_restricted_mean(estimator, mean):
+    curve = estimator(rs.outcome([1, 3, 3, 4, 5], [1, 0, 0, 0, 0]))
+    assert curve.median()["estimate"][0] is None
+    assert "not reached" in repr(curve).splitlines()[-1]
+    assert ".restricted_mean(horizon)" in repr(curve)
+    assert curve.restricted_mean(3)["estimate"][0] == pytest.approx(mean)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "origin"),
+    [(rs.kaplan_meier, 1), (rs.nelson_aalen, 0), (rs.cumulative_incidence, 0)],
+)
+def test_a_curve_starts_at_its_origin_and_is_never_extended(estimator, origin):
+    curve = estimator(rs.outcome([2, 4, 3, 9], [1, 0, 1, 0]), by=["a", "a", "b", "b"])
+    for ask in curve.at, getattr(curve, "restricted_mean", curve.at):
         with pytest.raises(rs.InputError, match="group 'a' ends at 4"):
             ask(5)
     table = curve.at([5, 1], beyond="missing")
     assert table.columns == ["group", "time", "estimate", "se", "lower", "upper"]
-    assert table["estimate"].to_list() == [None, 1, 0.5, 1]
+    assert table["estimate"].to_list() == [None, origin, 0.5, origin]
 
 
 def test_quantiles_take_the_middle_of_a_flat_stretch():
@@ -162,6 +177,7 @@ def test_each_group_gets_its_own_curve(column):
         (lambda: rs.kaplan_meier(SIX, level=95), "between 0 and 1"),
         (lambda: rs.kaplan_meier(SIX, start=9), "No row is at risk after start=9"),
         (lambda: rs.kaplan_meier(SIX, [1, 1, 1, 2, 2, None]), "by is missing in 1 row"),
+        (lambda: rs.cumulative_incidence(SIX, ["a", "b"] * 3), "as by="),
         (lambda: rs.kaplan_meier(SIX).quantile(50), "between 0 and 1"),
         (lambda: rs.cumulative_incidence(SIX, weights=[1] * 6, variance="aalen"), "weights"),
     ],
@@ -175,8 +191,19 @@ def test_plot_ends_with_follow_up_and_keeps_labels_as_text():
     ax = rs.kaplan_meier(SIX, by=["$x_$", "_y"] * 3).plot()
     ax.figure.canvas.draw()
     assert [line.get_xdata()[-1] for line in ax.lines] == [9, 6]
+    assert [band.get_paths()[0].vertices[:, 0].max() for band in ax.collections] == [9, 6]
     assert len(ax.get_legend().get_texts()) == 2
     plt.close(ax.figure)
+
+
+def test_a_large_curve_is_drawn_from_few_steps_without_a_visible_change():
+    time = np.random.default_rng(0).exponential(size=50_000)
+    curve = rs.kaplan_meier(rs.outcome(time, time < 3))
+    x, drawn = curve.plot(Figure().add_subplot()).lines[0].get_data()
+    assert len(x) < 12_000
+    table = curve.table
+    shown = drawn[np.searchsorted(x, table["time"], "right") - 1]
+    assert np.abs(shown - table["estimate"].to_numpy()).max() <= 1 / 4000
 
 
 def test_a_curve_is_certain_until_its_first_event_despite_late_entry():

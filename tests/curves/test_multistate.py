@@ -125,12 +125,22 @@ def test_cutting_stays_or_using_pandas_changes_nothing():
         ([(1, "a", "a", 0, 3)], "are the same"),
         ([(1, "a", "b", 3, 3)], "entry is not before time"),
         ([(1, "a", "b", 0, 3), (2, None, "b", 0, 3)], "from is missing"),
+        ([(1, "a", "b", 0, 3), (2, "a", "censor", 0, 3)], "to is 'censor' in 1 row"),
+        ([(1, 1, 2, 0, 3), (2, 1, 0, 0, 3)], "to is '0' in 1 row"),
         ([(k, str(k), None, 0, 3) for k in range(30)], "more than 20 states"),
     ],
 )
 def test_impossible_rows_are_refused(rows, message):
     with pytest.raises(rs.InputError, match=message):
         rs.state_probabilities(stays(*rows))
+
+
+def test_numbered_states_survive_the_floats_that_pandas_makes_of_gaps():
+    numbered = paths(100).with_columns(pl.col("from", "to").to_physical()).to_pandas()
+    assert numbered["to"].dtype == float
+    curves = rs.state_probabilities(numbered)
+    assert curves.states == ("0", "1", "2", "3")
+    assert curves.at(5).drop("state").equals(rs.state_probabilities(paths(100)).at(5).drop("state"))
 
 
 def test_times_outside_follow_up_are_refused_or_missing():

@@ -55,10 +55,11 @@ def test_matches_the_table_of_pairs(seed, causes, late):
 
 def test_ties_by_hand():
     # Three events and a censoring at time 1, and a censoring at 2.
-    found = rs.concordance(rs.outcome([1, 1, 1, 1, 2], [1, 1, 1, 0, 0]), [3, 3, 1, 2, 1])
-    assert counts(found) == [4, 1, 1, 2, 1]
-    assert found.estimate == 4.5 / 6
-    assert "Harrell's C" in repr(found)
+    for metric, name in (rs.concordance, "Harrell's C"), (rs.uno_concordance, "Uno's C"):
+        found = metric(rs.outcome([1, 1, 1, 1, 2], [1, 1, 1, 0, 0]), [3, 3, 1, 2, 1])
+        assert counts(found) == [4, 1, 1, 2, 1]
+        assert found.estimate == 4.5 / 6
+        assert name in repr(found)
 
 
 def test_an_earlier_competing_event_stays_comparable():
@@ -83,8 +84,9 @@ def test_bootstrap_counts_equal_repeated_rows():
 
 @pytest.mark.parametrize(("time", "event"), [([1, 2], [0, 0]), ([1, 2], [0, 1]), ([2, 2], [1, 1])])
 def test_no_comparable_pairs_is_undefined(time, event):
-    with pytest.raises(rs.InputError, match="no pair of rows is comparable"):
-        rs.concordance(rs.outcome(time, event), [1, 2], weights=[0.1, 0.7])
+    for metric in rs.concordance, rs.uno_concordance:
+        with pytest.raises(rs.InputError, match="undefined: no pair of rows is comparable"):
+            metric(rs.outcome(time, event), [1, 2], weights=[0.1, 0.7])
 
 
 def test_refuses_curves_and_missing_scores():
@@ -97,5 +99,6 @@ def test_refuses_curves_and_missing_scores():
 
 def test_a_large_cohort_needs_no_table_of_pairs():
     time = np.arange(200_000.0)
-    found = rs.concordance(rs.outcome(time, np.ones(len(time))), -time)
-    assert (found.estimate, found.pairs) == (1, 200_000 * 199_999 / 2)
+    for metric in rs.concordance, rs.uno_concordance:
+        found = metric(rs.outcome(time, np.ones(len(time))), -time)
+        assert (found.estimate, found.pairs) == pytest.approx((1, 200_000 * 199_999 / 2))

@@ -1,3 +1,6 @@
+import inspect
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -126,6 +129,56 @@ def test_a_horizon_beyond_follow_up_gives_the_usable_range(metric, last_event):
         metric(rs.outcome([1, 2, 3], [1, 0, last_event]), [0.3, 0.2, 0.1], 4)
 
 
+def test_the_default_horizon_lies_within_follow_up():
+    found = rs.uno_concordance(Y, D.risk, cause=1)
+    assert found == rs.uno_concordance(Y, D.risk, D.time.max(), cause=1)
+    assert np.isfinite([found.estimate, found.se]).all()
+
+
+def test_new_patients_may_be_followed_for_longer_than_those_in_training():
+    def ending_at(end):
+        return rs.outcome(np.minimum(D.time, end), D.event * (D.time <= end))
+
+    X = {"risk": D.risk}
+    risk = rs.Cox(cause=1).fit(X, ending_at(16)).predict_risk(X, 15)
+    for metric in AT_HORIZON:
+        long, short = (metric(y, risk, 15, cause=1) for y in (Y, ending_at(15.5)))
+        if metric is rs.uno_concordance:
+            assert long.estimate == pytest.approx(short.estimate)
+        else:
+            assert long.table.to_numpy() == pytest.approx(short.table.to_numpy(), nan_ok=True)
+
+
+@pytest.mark.parametrize("metric", AT_HORIZON)
+def test_survival_curves_are_not_taken_for_scores_or_risks(metric):
+    survival = 1 - np.outer(D.risk, [0.5, 1])
+    with pytest.raises(rs.InputError, match=r"table of curves|one column per time"):
+        metric(Y, survival, 9, cause=1)
+    if metric in (rs.brier_score, rs.time_dependent_auc):
+        for several in metric, rs.integrated_brier_score:
+            with pytest.raises(rs.InputError, match="like a survival curve"):
+                several(Y, survival, [5, 9], cause=1)
+
+
+@pytest.mark.parametrize("metric", [*AT_HORIZON, rs.concordance, rs.integrated_brier_score])
+def test_every_option_of_a_metric_is_used_and_any_other_is_rejected(metric):
+    arguments = {
+        rs.concordance: [D.risk],
+        rs.integrated_brier_score: [np.outer(D.risk, [0.5, 1]), [9, 15]],
+    }
+    call = partial(metric, Y, *arguments.get(metric, [D.risk, 15]), cause=1)
+    options = {"cause": 2, "weights": D.w, "strata": D.s, "groups": D.g, "censoring_by": D.s}
+    options |= {"level": 0.5, "n_groups": 2, "thresholds": [0.3]}
+    accepted = inspect.getfullargspec(metric).kwonlyargs
+    assert set(accepted) <= set(options)
+    for name, value in options.items():
+        if name in accepted:
+            assert repr(call(**{name: value})) != repr(call()), name
+        else:
+            with pytest.raises(TypeError, match=name):
+                call(**{name: value})
+
+
 def test_a_censoring_group_must_reach_the_horizon():
     y = rs.outcome([1, 2, 3, 9], [0, 1, 1, 0])
     with pytest.raises(rs.InputError, match=r"group 'a' of censoring_by.*ends at 2"):
@@ -141,10 +194,8 @@ def test_a_few_early_entrants_cannot_stand_for_everyone(metric):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: rs.brier_score(Y, D.risk, 9), "several causes"),
         (lambda: rs.brier_score(Y, 100 * D.risk, 9, cause=1), "outside 0 to 1 in 150 rows"),
         (lambda: rs.brier_score(Y, D.risk, [5, 9], cause=1), "one for each of 2 times"),
-        (lambda: rs.brier_score(Y, np.outer(D.risk, [1, 0.5]), [5, 9], cause=1), "survival curve"),
         (lambda: rs.time_dependent_auc(Y, np.ones((150, 3)), 9, cause=1), "3 columns for 1"),
         (lambda: rs.time_dependent_auc(Y, D.risk, 0.5, cause=1), "no row has had an event"),
         (lambda: rs.uno_concordance(Y, D.risk, 0.5, cause=1), "no pair of rows"),

@@ -102,6 +102,13 @@ def test_variables_by_patient_in_any_order_or_by_row_are_one_model():
     assert by_row.summary().equals(rs.MultiStateCox().fit(X.reverse(), ROWS).summary())
 
 
+def test_numbers_name_the_same_states_and_patients_whatever_their_type():
+    numbered = ROWS.with_columns(pl.col("from", "to").to_physical()).to_pandas()
+    model = rs.MultiStateCox().fit(X.cast({"patient_id": float}), numbered)
+    named = rs.MultiStateCox().fit(X, ROWS)
+    assert_array_equal(model.predict_states(NEW, 5, 0), named.predict_states(NEW, 5, "mild"))
+
+
 def test_a_rare_transition_does_not_run_away():
     rows = paths(400, late=False, mixed=False).unique("patient_id", keep="first")
     # The only such transition happens to the most extreme patient, so its coefficient is unbounded.
@@ -139,6 +146,7 @@ def test_bad_input_is_refused():
         (pl.concat([X, X.head(1)]), "several rows"),
         (X.drop("patient_id"), "give it the column"),
         (X.select("patient_id"), "no variables"),
+        (ROWS.drop("patient_id"), "what the model is to predict"),
     ):
         with pytest.raises(rs.InputError, match=message):
             rs.MultiStateCox().fit(bad, ROWS)

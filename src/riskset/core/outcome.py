@@ -17,6 +17,7 @@ TIE_TOLERANCE = 1.5e-8
 """Times that differ by less than this share of their size are one time."""
 MAX_CAUSES = 100
 
+_FEW_CAUSES = 10
 _FROM_ZERO = np.dtype([("time", "f8"), ("event", "i4")])
 _LATE_ENTRY = np.dtype([("time", "f8"), ("event", "i4"), ("entry", "f8")])
 
@@ -44,7 +45,7 @@ def outcome(
     """
     exits = as_floats(time, "time")
     y = np.empty(len(exits), _FROM_ZERO if entry is None else _LATE_ENTRY)
-    y["event"] = _event_codes(as_series(event, "event", len(y)), codes)
+    y["event"] = _event_codes(as_series(event, "event", len(y)), codes, exits)
     if entry is None:
         y["time"] = _merge_near_ties(exits)
     else:
@@ -93,6 +94,8 @@ def resolve_cause(y: Outcome, cause: int | None) -> int:
                 f"Say which one is of interest, as in cause={causes[0]}."
             )
         return causes[0] if causes else 1
+    if np.ndim(cause):
+        raise InputError("cause must be one event code, such as 1. Pass groups by name, as by=.")
     if not isinstance(cause, int | np.integer) or cause < 1:
         raise InputError(f"cause must be an event code of 1 or more, not {cause!r}.")
     return int(cause)
@@ -131,8 +134,10 @@ def _checked(y: Outcome) -> Outcome:
     return y
 
 
-def _event_codes(event: pl.Series, codes: Mapping[Any, int] | None) -> Floats:
+def _event_codes(event: pl.Series, codes: Mapping[Any, int] | None, time: Floats) -> Floats:
     if codes is not None:
+        if not isinstance(codes, Mapping):
+            raise InputError("codes must map each value of event to a number, as in {1: 0, 2: 1}.")
         found = event.drop_nulls().unique(maintain_order=True).to_list()
         if unknown := [value for value in found if value not in codes]:
             raise InputError(f"event holds {listing(unknown)}, which codes= does not explain.")
@@ -143,6 +148,11 @@ def _event_codes(event: pl.Series, codes: Mapping[Any, int] | None) -> Floats:
             "means, with 0 for censored, as in codes={'alive': 0, 'dead': 1}."
         )
     values = as_floats(event, "event")
+    if values.max(initial=0) > _FEW_CAUSES and np.isin(time, (0, 1)).all():
+        raise InputError(
+            f"time is only ever 0 or 1, while event reaches {values.max():g}. "
+            "Are they swapped? The order is outcome(time, event)."
+        )
     if (odd := (values != np.round(values)) | (values < 0) | (values > MAX_CAUSES)).any():
         raise InputError(
             f"event must be 0 for censored or a cause from 1 to {MAX_CAUSES}, "
@@ -163,7 +173,10 @@ def _merge_near_ties(times: Floats) -> Floats:
         return times
     order = np.argsort(times)
     ordered = times[order]
-    starts = np.diff(ordered, prepend=-np.inf) > TIE_TOLERANCE * np.abs(ordered)
+    tolerance = TIE_TOLERANCE * np.abs(ordered)
+    starts = np.diff(ordered, prepend=-np.inf) > tolerance
+    smallest = ordered[starts][np.cumsum(starts) - 1]
+    # Dense times far from 0, such as calendar years, must not chain into one.
     merged = np.empty_like(times)
-    merged[order] = ordered[starts][np.cumsum(starts) - 1]
+    merged[order] = np.where(ordered - smallest > tolerance, ordered, smallest)
     return merged

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from riskset.core.arrays import Vector, as_times, as_weights
 from riskset.core.errors import InputError, check_choice, plural, warn
 from riskset.core.outcome import Outcome, as_outcome, causes_of, enters_late, resolve_cause
@@ -11,7 +9,7 @@ from riskset.curves.groups import in_group, split
 from riskset.curves.intervals import INTERVALS, check_level
 from riskset.curves.results import HazardCurve, IncidenceCurve, SurvivalCurve
 from riskset.curves.sample import Sample
-from riskset.curves.steps import JackknifeNoise, Noise, PoissonNoise, TiedNoise
+from riskset.curves.steps import JackknifeNoise, Noise, PoissonNoise, TiedNoise, nudged
 
 
 def kaplan_meier(
@@ -115,11 +113,9 @@ def _samples(
     mass = as_weights(weights, len(y))
     counted = mass > 0
     if start is not None:
-        counted &= y["time"] > as_times([start], "start")[0]
+        counted &= y["time"] > nudged(as_times([start], "start"))
     samples = {}
-    for label, rows in split(by, len(y)).items():
-        if not counted[rows].all():
-            rows = np.arange(len(y))[rows][counted[rows]]
+    for label, rows in split(by, len(y), only=counted).items():
         if not len(part := y[rows]):
             after = "" if start is None else f" after start={start:g}"
             raise InputError(

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from riskset.core.arrays import Floats, Ints, Vector, as_series, as_times
+from riskset.core.arrays import Floats, Ints, Vector, as_times
 from riskset.core.display import Printable, axes, plain
 from riskset.core.errors import InputError, check_choice, listing, plural, warn
 from riskset.core.frames import Frame, as_frame
-from riskset.curves.groups import in_group, split
+from riskset.curves.drawing import draw_steps, visible
+from riskset.curves.groups import in_group, split, stacked
 from riskset.curves.intervals import INTERVALS, check_level, limits
 from riskset.curves.occupancy import Occupancy
 from riskset.curves.steps import nudged
@@ -49,7 +50,7 @@ class StateCurves(Printable):
         asked = as_times(times)
         check_choice("beyond", beyond, ("error", "missing"))
 
-        def table(label: Any, group: Occupancy) -> pl.DataFrame:
+        def columns(label: Any, group: Occupancy) -> dict[str, Any]:
             unknown = (nudged(asked) < self.start) | (nudged(asked, -1) > group.times[-1])
             if unknown.any() and beyond == "error":
                 raise InputError(
@@ -62,29 +63,27 @@ class StateCurves(Printable):
                 value[unknown] = np.nan
             return self._by_state(asked, values)
 
-        return self._stack(table)
+        return self._stack(columns, "state")
 
     @property
     def table(self) -> pl.DataFrame:
         """Every step: `time, state, at_risk, leaving, estimate, se, lower, upper`."""
 
-        def table(_: Any, group: Occupancy) -> pl.DataFrame:
+        def columns(_: Any, group: Occupancy) -> dict[str, Any]:
             counts = {"at_risk": group.at_risk, "leaving": group.leaving}
             return self._by_state(group.times, counts | self._values(group, slice(1, None)))
 
-        return self._stack(table)
+        return self._stack(columns, "state")
 
     def summary(self) -> pl.DataFrame:
         """`from, to, transitions`: how often each transition was seen."""
-        names = pl.Series(self.states, dtype=pl.Enum(self.states))
 
-        def table(_: Any, group: Occupancy) -> pl.DataFrame:
+        def columns(_: Any, group: Occupancy) -> dict[str, Any]:
             counts = group.stays.counts()
             source, target = np.nonzero(counts)
-            seen = counts[source, target]
-            return pl.DataFrame({"from": names[source], "to": names[target], "transitions": seen})
+            return {"from": source, "to": target, "transitions": counts[source, target]}
 
-        return self._stack(table)
+        return self._stack(columns, "from", "to")
 
     def plot(self, ax: Axes | None = None, *, state: str | None = None, group: Any = None) -> Axes:
         """Stack the states of one `group`, or draw one `state` with its interval in every group."""
@@ -98,17 +97,16 @@ class StateCurves(Printable):
         for label, own in chosen.items():
             times = np.append(self.start, own.times)
             if column is None:
-                ax.stackplot(times, own.estimate.T, labels=map(plain, self.states), step="post")
+                shown = visible(times, own.estimate.T)
+                ax.stackplot(*shown, labels=map(plain, self.states), step="post")
                 ax.set_ylim(top=1)
-                continue
-            values = self._values(own, slice(None)).values()
-            estimate, _, lower, upper = (value[:, column] for value in values)
-            name = plain(state if label is None else label)
-            (line,) = ax.step(times, estimate, where="post", label=name)
-            ax.fill_between(
-                times, lower, upper, step="post", color=line.get_color(), alpha=0.15, lw=0
-            )
-        ax.set(xlabel="Time", ylabel=f"Probability of {plain(state or 'each state')}")
+            else:
+                values = np.array(list(self._values(own, np.s_[:, column]).values()))
+                draw_steps(ax, times, values[[0, 2, 3]], state if label is None else label)
+        ax.set(
+            xlabel="Time",
+            ylabel=f"Probability of {'each state' if state is None else plain(state)}",
+        )
         ax.set_xlim(self.start, max(own.times[-1] for own in chosen.values()))
         ax.set_ylim(bottom=0)
         ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1), reverse=state is None)
@@ -117,26 +115,22 @@ class StateCurves(Printable):
     def _display(self) -> tuple[str, pl.DataFrame]:
         return f"Aalen-Johansen probabilities of {listing(self.states, 10)}", self.summary()
 
-    def _values(self, group: Occupancy, steps: Ints | slice) -> dict[str, Floats]:
-        estimate, se = group.estimate[steps], group.se[steps]
+    def _values(self, group: Occupancy, cells: Any) -> dict[str, Floats]:
+        estimate, se = group.estimate[cells], group.se[cells]
         lower, upper = limits(estimate, se, self.interval, self.level)
         return {"estimate": estimate, "se": se, "lower": lower, "upper": upper}
 
-    def _by_state(self, times: Floats, values: Mapping[str, Any]) -> pl.DataFrame:
-        names = pl.Series(self.states, dtype=pl.Enum(self.states))
-        keys = {
-            "time": np.repeat(times, len(names)),
-            "state": names[np.tile(np.arange(len(names)), len(times))],
-        }
-        return pl.DataFrame(keys | {k: v.ravel() for k, v in values.items()}, nan_to_null=True)
+    def _by_state(self, times: Floats, values: Mapping[str, Any]) -> dict[str, Any]:
+        time, state = np.meshgrid(times, np.arange(len(self.states)), indexing="ij")
+        return {name: v.ravel() for name, v in {"time": time, "state": state, **values}.items()}
 
-    def _stack(self, table: Callable[[Any, Occupancy], pl.DataFrame]) -> pl.DataFrame:
-        tables = {label: table(label, group) for label, group in self._groups.items()}
-        if not self.groups:
-            return tables[None]
-        labels = pl.Series("group", self.groups)
-        owner = np.repeat(np.arange(len(labels)), [len(own) for own in tables.values()])
-        return pl.concat(tables.values()).insert_column(0, labels[owner])
+    def _stack(
+        self, columns: Callable[[Any, Occupancy], dict[str, Any]], *positions: str
+    ) -> pl.DataFrame:
+        """One table for all groups, with the states' names in place of their `positions`."""
+        table = stacked({label: columns(label, group) for label, group in self._groups.items()})
+        names = pl.Series(self.states, dtype=pl.Enum(self.states))
+        return table.with_columns(names[table[column]].alias(column) for column in positions)
 
 
 def state_probabilities(
@@ -171,22 +165,19 @@ def state_probabilities(
     stays = Stays.read(transitions)
     if isinstance(by, str):
         by = as_frame(transitions, "transitions", [by]).to_series()
-    labels = None if by is None else as_series(by, "by", len(stays))
     origin = float(stays.y["entry"].min() if start is None else as_times([start], "start")[0])
-    counted = stays.y["time"] > origin
-    observed = stays.y["entry"] <= origin
+    after = nudged(np.array(origin))
+    observed = stays.y["entry"] <= after
     if start is None and _entries_differ(stays) and stays.y["event"].any():
         # Nobody has changed state before the first transition, so all who have entered count.
         first = stays.y["time"][stays.y["event"] > 0].min()
         observed = (stays.y["entry"] < first) & (stays.y["time"] >= first)
     groups = {}
-    for label, rows in split(labels, len(stays)).items():
-        rows = np.arange(len(stays))[rows][counted[rows]]
-        if not len(rows):
+    for label, rows in split(by, len(stays), only=stays.y["time"] > after).items():
+        if not len(own := stays.take(rows)):
             raise InputError(
                 f"No row{in_group(label)} is at risk after start={origin:g}. Start earlier."
             )
-        own = stays.take(rows)
         if state is None:
             patients, initial = _starters(own, np.flatnonzero(observed[rows]), label)
         else:

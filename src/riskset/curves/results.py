@@ -11,10 +11,11 @@ import numpy as np
 import polars as pl
 
 from riskset.core.arrays import Bools, Floats, Vector, as_times
-from riskset.core.display import Printable, axes, plain
+from riskset.core.display import Printable, axes
 from riskset.core.errors import InputError, check_choice, listing
 from riskset.core.outcome import TIE_TOLERANCE
-from riskset.curves.groups import in_group
+from riskset.curves.drawing import draw_steps
+from riskset.curves.groups import in_group, stacked
 from riskset.curves.intervals import limits
 from riskset.curves.sample import Sample
 from riskset.curves.steps import nudged, ratio, to_end
@@ -117,12 +118,8 @@ class Curve(Printable):
         """Draw each group's curve and interval, to the end of its follow-up."""
         ax = axes(ax)
         for label, sample in self._samples.items():
-            times = np.append(self.start, sample.times)
-            estimate, _, lower, upper = self._values[label]
-            name = None if label is None else plain(label)
-            (line,) = ax.step(times, estimate, where="post", label=name)
-            ax.fill_between(
-                times, lower, upper, step="post", color=line.get_color(), alpha=0.15, linewidth=0
+            draw_steps(
+                ax, np.append(self.start, sample.times), self._values[label][[0, 2, 3]], label
             )
         ax.set(xlabel="Time", ylabel=self._axis)
         ax.set_xlim(left=self.start)
@@ -135,13 +132,7 @@ class Curve(Printable):
         return self.title, self.summary()
 
     def _stack(self, columns: Callable[[Any, Sample], dict[str, Any]]) -> pl.DataFrame:
-        tables = []
-        for label, sample in self._samples.items():
-            table = pl.DataFrame(columns(label, sample), nan_to_null=True)
-            if label is not None:
-                table.insert_column(0, pl.Series("group", [label]).new_from_index(0, len(table)))
-            tables.append(table)
-        return pl.concat(tables)
+        return stacked({label: columns(label, sample) for label, sample in self._samples.items()})
 
     def _unknown(self, label: Any, times: Floats, beyond: str) -> Bools:
         check_choice("beyond", beyond, ("error", "missing"))

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from riskset.core.arrays import Ints, Vector, as_groups, as_series, rows
+from riskset.core.arrays import Ints, Vector, as_groups, as_series, level_names, rows
 from riskset.core.errors import InputError, suggestion
 from riskset.core.frames import Frame, as_frame
 from riskset.core.outcome import Outcome, check_intervals, outcome
 
 COLUMNS = ("patient_id", "from", "to", "entry", "time")
 MAX_STATES = 20
+_CENSORING = frozenset({"", "0", "censor", "censored", "censoring", "na", "nan", "none"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ class Stays:
         table = as_frame(transitions, "transitions", COLUMNS)
         states = _states(table["from"], table["to"])
         source = state_positions(table["from"], states, "from")
-        target = table["to"].cast(pl.String).fill_null(table["from"].cast(pl.String))
+        target = level_names(table["to"]).fill_null(level_names(table["from"]))
         moved = table["to"].is_not_null().to_numpy()
         stays = cls(
             states,
@@ -54,16 +55,19 @@ class Stays:
                 f"from and to are the same in {rows(idle)}. "
                 "Leave to missing where a stay ends without a transition."
             )
+        stays._check_censoring()
         stays._check_paths()
         return stays
 
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, chosen: Ints) -> "Stays":
-        """Some of the rows, with the same states and patient numbers."""
-        patient, source, target = self.patient[chosen], self.source[chosen], self.target[chosen]
-        return Stays(self.states, patient, source, target, self.y[chosen])
+    def take(self, chosen: Ints | slice) -> "Stays":
+        """Some of the rows, with the same states. Their patients are numbered afresh."""
+        patient = self.patient[chosen]
+        if len(patient) < len(self):
+            patient = np.unique(patient, return_inverse=True)[1]
+        return Stays(self.states, patient, self.source[chosen], self.target[chosen], self.y[chosen])
 
     def counts(self) -> Ints:
         """Sources x targets: the number of each transition, with 0 on the diagonal."""
@@ -81,6 +85,16 @@ class Stays:
         y = self.y[chosen]
         y["event"] = self.target[chosen] == target
         return chosen, y
+
+    def _check_censoring(self) -> None:
+        """Refuse R's way of marking censoring, which would be taken for a final state."""
+        for state, name in enumerate(self.states if self.y["event"].all() else ()):
+            marked = self.target == state
+            if name.strip().casefold() in _CENSORING and marked.any() and state not in self.source:
+                raise InputError(
+                    f"to is {name!r} in {rows(marked)} and is never missing. Leave it missing "
+                    "where a stay is censored or, if that is a real state, rename it."
+                )
 
     def _check_paths(self) -> None:
         check_intervals(self.y, self.patient)
@@ -101,7 +115,7 @@ class Stays:
 
 def state_positions(names: Vector, states: tuple[str, ...], argument: str) -> Ints:
     """Where each name is among the states."""
-    text = as_series(names, argument).cast(pl.String)
+    text = level_names(as_series(names, argument))
     if text.has_nulls():
         raise InputError(f"{argument} is missing in {rows(text.is_null().to_numpy())}.")
     found = text.cast(pl.Enum(states), strict=False)
@@ -114,12 +128,10 @@ def state_positions(names: Vector, states: tuple[str, ...], argument: str) -> In
 def _states(source: pl.Series, target: pl.Series) -> tuple[str, ...]:
     """In their declared order, or else sorted; those that are only ever reached come last."""
     states: dict[str, None] = {}
-    if source.dtype.is_numeric() and target.dtype.is_float():
-        raise InputError("from and to hold numbers with gaps. Name the states with text.")
     for column in source, target:
         names = column.dtype.categories if isinstance(column.dtype, pl.Enum) else None
         if names is None:
-            names = column.drop_nulls().unique().sort().cast(pl.String)
+            names = level_names(column.drop_nulls().unique().sort())
         states |= dict.fromkeys(names.head(MAX_STATES + 1))
     if len(states) > MAX_STATES:
         raise InputError(f"from and to name more than {MAX_STATES} states. Merge some.")

@@ -13,6 +13,7 @@ from riskset.core.errors import InputError, RisksetWarning, check_choice, listin
 from riskset.core.frames import Frame, as_frame
 from riskset.core.outcome import Outcome
 from riskset.core.risksets import RiskSets
+from riskset.curves.steps import nudged
 from riskset.curves.transitions import Stays, state_positions
 from riskset.models.baseline import Baseline
 from riskset.models.cox import Cox
@@ -110,7 +111,7 @@ class MultiStateCox(BaseEstimator):
         """
         check_is_fitted(self)
         asked, start = as_times(times), as_times([start], "start")[0]
-        if (outside := (asked < start) | (asked > self.max_time_)).any():
+        if (outside := (nudged(asked) < start) | (nudged(asked, -1) > self.max_time_)).any():
             raise InputError(
                 f"The states are unknown at {listing(asked[outside])}. Ask for times from the "
                 f"start, {start:g}, to the end of follow-up in training, {self.max_time_:g}."
@@ -144,6 +145,11 @@ class MultiStateCox(BaseEstimator):
         if not frame.width:
             raise InputError("X has no variables. Without any, use state_probabilities.")
         if self.formula is None:
+            if {"to", "time"} <= set(frame.columns):
+                raise InputError(
+                    "X holds 'to' and 'time', which are what the model is to predict. "
+                    "Keep only the variables, or name them in formula=."
+                )
             table, self.expansion_ = Table.learn(frame), None
         else:
             formula = Formula.parse(self.formula)

@@ -48,7 +48,8 @@ def flow(
         raise ValueError("Each transition needs a source, a target and a hazard.")
     if pairs.min() < 0 or pairs.max() >= initial.shape[1]:
         raise ValueError("A transition names a state that the model does not have.")
-    passed = np.searchsorted(baseline.times, nudged(np.append(start, times)), "right")
+    ends = np.maximum.accumulate(nudged(np.append(start, times)))
+    passed = np.searchsorted(baseline.times, ends, "right")
     log_jumps, reached = baseline.log_jumps[:, passed[0] : passed[-1]].T, passed[1:] - passed[0]
     jumps, rates = (np.exp(np.minimum(x, _MAX_LOG), order="C") for x in (log_jumps, eta))
     links = np.ascontiguousarray(pairs, np.int64)
@@ -68,7 +69,8 @@ def _words(pairs: tuple[tuple[int, int], ...]) -> Ints:
 
     A word comes straight before all that extend it. Those of one transition have the parent -1.
     """
-    signs = longest = {(j,): 1 for j in range(len(pairs))}
+    signs: dict[tuple[int, ...], int] = {(j,): 1 for j in range(len(pairs))}
+    longest = signs
     for length in range(2, _MAX_LENGTH + 1):
         if length > _MIN_LENGTH and len(signs) >= _ENOUGH_WORDS:
             break
