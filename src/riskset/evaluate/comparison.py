@@ -30,7 +30,6 @@ from riskset.evaluate.scoring import (
     has_pairs,
     interval,
     measure,
-    spread,
 )
 from riskset.evaluate.splits import Split, resolve_split
 from riskset.evaluate.trials import Inputs, Trial, gather, refit, run_trials
@@ -80,6 +79,7 @@ def compare(
         The same patients' `VisitSequences`, for an LSTM.
     n_resamples
         Resamples of the test patients, which give the intervals and paired differences.
+        The measures of calibration take a quarter of them.
     """
     n_resamples = as_count("n_resamples", n_resamples, least=LEAST_RESAMPLES)
     seed = as_count("random_state", random_state, least=0)
@@ -194,10 +194,7 @@ class Comparison(Printable):
     @cached_property
     def metrics(self) -> pl.DataFrame:
         """`model, metric, estimate, se, lower, upper`."""
-        table = pl.concat(
-            _rows(name, METRICS, self._measures[name].estimate, self._measures[name].se)
-            for name in self.names
-        )
+        table = pl.concat(_rows(name, self._measures[name]) for name in self.names)
         ceiling = pl.when(pl.col("metric").is_in(UNBOUNDED)).then(np.inf).otherwise(1.0)
         floor = pl.when(pl.col("metric") == "slope").then(-np.inf).otherwise(0.0)
         return table.with_columns(pl.col("lower", "upper").clip(floor, ceiling))
@@ -214,15 +211,8 @@ class Comparison(Printable):
     def differences(self, reference: str | None = None) -> pl.DataFrame:
         """Each model less the `reference` (by default the best), on the same resamples."""
         base = self._measures[self._checked(reference)]
-        return pl.concat(
-            _rows(
-                name,
-                RESAMPLED,
-                (own.estimate - base.estimate)[: len(RESAMPLED)],
-                spread(own.errors - base.errors),
-            )
-            for name, own in ((name, self._measures[name]) for name in self.names)
-        )
+        table = pl.concat(_rows(name, self._measures[name] - base) for name in self.names)
+        return table.filter(pl.col("metric").is_in(RESAMPLED))
 
     def predictions(self, name: str | None = None) -> pl.DataFrame:
         """Each tested `row` with its `fold`, held-out `score` and `risk`, from the first repeat."""
@@ -314,7 +304,7 @@ class Comparison(Printable):
         return f"Held-out accuracy at time {self.horizon:g}, from {self.split.description}", shown
 
 
-def _rows(name: str, metrics: Sequence[str], estimate: Any, se: Any) -> pl.DataFrame:
-    lower, upper = interval(estimate, se)
-    columns = {"metric": metrics, "estimate": estimate, "se": se, "lower": lower, "upper": upper}
-    return pl.DataFrame({"model": name, **columns}, nan_to_null=True)
+def _rows(name: str, found: Measures) -> pl.DataFrame:
+    lower, upper = interval(found.estimate, found.se)
+    columns = {"estimate": found.estimate, "se": found.se, "lower": lower, "upper": upper}
+    return pl.DataFrame({"model": name, "metric": METRICS, **columns}, nan_to_null=True)

@@ -175,11 +175,10 @@ def _test_set(
 
 
 def _table(landmark: float, lstm: scoring.Measures, cox: scoring.Measures) -> pl.DataFrame:
-    paired = np.full(len(scoring.METRICS), np.nan)
-    paired[: len(scoring.RESAMPLED)] = scoring.spread(lstm.errors - cox.errors)
-    estimate = np.column_stack([lstm.estimate, cox.estimate, lstm.estimate - cox.estimate])
-    estimate, se = estimate[_SHOWN].ravel(), np.column_stack([lstm.se, cox.se, paired])[_SHOWN]
-    lower, upper = scoring.interval(estimate, se.ravel())
+    found = lstm, cox, lstm - cox
+    estimate = np.column_stack([own.estimate for own in found])[_SHOWN].ravel()
+    se = np.column_stack([own.se for own in found])[_SHOWN].ravel()
+    lower, upper = scoring.interval(estimate, se)
     names = [(landmark, metric, model) for metric in METRICS for model in (*MODELS, "difference")]
     table = pl.DataFrame(names, ["landmark", "metric", "model"], orient="row")
     return table.with_columns(estimate=estimate, lower=lower, upper=upper).fill_nan(None)

@@ -23,7 +23,9 @@ from riskset.metrics import (
     uno_concordance,
 )
 
-RESAMPLED = ("concordance", "auc", "brier", "calibration", "mean_gap", "slope", "observed_expected")
+_ACCURACY = ("concordance", "auc", "brier")
+_CALIBRATION = ("calibration", "mean_gap", "slope", "observed_expected")
+RESAMPLED = (*_ACCURACY, *_CALIBRATION)
 METRICS = (*RESAMPLED, "uno", "integrated_brier")
 UNBOUNDED = ("slope", "observed_expected")
 LEAST_RESAMPLES = 20
@@ -79,42 +81,36 @@ class Predictions:
 
 @dataclass(frozen=True)
 class Measures:
-    """Per metric: the `estimate` and its `se`. Per resample and one of `RESAMPLED`: its `error`."""
+    """Per metric, the `estimate` and its `se`.
+
+    `errors` has a table of resamples x metrics for `_ACCURACY`, and another for `_CALIBRATION`.
+    """
 
     estimate: Floats
     se: Floats
-    errors: Floats
+    errors: tuple[Floats, ...]
+
+    def __sub__(self, other: "Measures") -> "Measures":
+        """The paired differences. Only those of `RESAMPLED` have a standard error."""
+        errors = tuple(a - b for a, b in zip(self.errors, other.errors, strict=True))
+        se = np.append(_spread(errors), [np.nan] * (len(METRICS) - len(RESAMPLED)))
+        return Measures(self.estimate - other.estimate, se, errors)
 
 
 def measure(test: HeldOut, predictions: Predictions, n_resamples: int, seed: int) -> Measures:
     """Every metric, averaged over repeats. One seed gives every model the same resamples."""
     rng = np.random.default_rng(seed)
     judges = _judges(test, predictions)
-    estimate = np.mean([judge.whole for judge in judges], axis=0)
+    estimate = np.mean([[*own.accuracy, *own.calibration] for own in judges], axis=0)
     sample, rows = _enough_of(test, rng)
     if sample is not test:
         judges = _judges(sample, Predictions(predictions.score[:, rows], predictions.risk[:, rows]))
-    errors, size = np.empty((n_resamples, len(RESAMPLED))), sample.n_patients
-    for k in range(n_resamples):
-        drawn = np.bincount(rng.integers(size, size=size), minlength=size)
-        counts = drawn.astype(float)[sample.patient]
-        # Calibration is by far the dearest, and its error is much the same in every repeat.
-        turn = judges[k % len(judges)]
-        errors[k, :3] = np.mean([own.accuracy(counts) - own.whole[:3] for own in judges], axis=0)
-        errors[k, 3:] = turn.calibration(counts) - turn.whole[3:]
-    errors *= np.sqrt(size / test.n_patients)
+    scale = np.sqrt(sample.n_patients / test.n_patients)
+    errors = tuple(scale * np.array(own) for own in _resample(sample, judges, n_resamples, rng))
     repeats = zip(test.folds, predictions.score, predictions.risk, strict=True)
     direct = np.mean([_with_own_errors(test, *repeat) for repeat in repeats], axis=0)
-    se = np.where(np.isnan(estimate), np.nan, spread(errors))
+    se = np.where(np.isnan(estimate), np.nan, _spread(errors))
     return Measures(np.append(estimate, direct[:, 0]), np.append(se, direct[:, 1]), errors)
-
-
-def spread(errors: Floats) -> Floats:
-    """The standard deviation of each column; NaN where it was too often undefined."""
-    se = np.full(errors.shape[1], np.nan)
-    defined = np.isfinite(errors).mean(axis=0) >= _LEAST_DEFINED
-    se[defined] = np.nanstd(errors[:, defined], axis=0, ddof=1)
-    return se
 
 
 def interval(estimate: Floats, se: Floats) -> tuple[Floats, Floats]:
@@ -141,11 +137,11 @@ class _Judge:
         self._auc, self._loss = self._known.pairs(fold).rank(risk), self._known.squared_error(risk)
         risks = [risk, _levelled(risk, fold)] if fold.any() else [risk]
         self._calibrators = [Calibrator(y, own, horizon, cause) for own in risks]
-        everyone = np.ones(len(y))
-        self.whole = np.append(self.accuracy(everyone), self.calibration(everyone))
+        self.accuracy = self.accuracy_under(np.ones(len(y)))
+        self.calibration = self.calibration_under(np.ones(len(y)))
 
-    def accuracy(self, counts: Floats) -> Floats:
-        values = np.full(3, np.nan)
+    def accuracy_under(self, counts: Floats) -> Floats:
+        values = np.full(len(_ACCURACY), np.nan)
         with suppress(InputError):
             values[0] = self._harrell.concordance(counts)
         with suppress(InputError):
@@ -153,8 +149,8 @@ class _Judge:
             values[1] = self._auc.concordance(masses)
         return values
 
-    def calibration(self, counts: Floats) -> Floats:
-        values = np.full(4, np.nan)
+    def calibration_under(self, counts: Floats) -> Floats:
+        values = np.full(len(_CALIBRATION), np.nan)
         with suppress(InputError):
             fits = [own.measure(counts) for own in self._calibrators]
             values[:] = fits[0].score, fits[0].mean_gap, fits[-1].slope, fits[0].observed_expected
@@ -164,6 +160,36 @@ class _Judge:
 def _judges(test: HeldOut, predictions: Predictions) -> list[_Judge]:
     repeats = zip(test.folds, predictions.score, predictions.risk, strict=True)
     return [_Judge(test, fold, score, risk[:, -1].copy()) for fold, score, risk in repeats]
+
+
+def _resample(
+    test: HeldOut, judges: list[_Judge], n_resamples: int, rng: np.random.Generator
+) -> tuple[list[Floats], list[Floats]]:
+    """How far each resample moves the measures of accuracy, and those of calibration.
+
+    Calibration costs ten times as much, so it takes a quarter of the resamples and one repeat for
+    each. With 50 in place of 200, a 95% interval covers half a point less often.
+    """
+    accuracy, calibration, size = [], [], test.n_patients
+    for k in range(n_resamples):
+        drawn = np.bincount(rng.integers(size, size=size), minlength=size)
+        counts = drawn.astype(float)[test.patient]
+        accuracy.append(np.mean([own.accuracy_under(counts) - own.accuracy for own in judges], 0))
+        if k < max(n_resamples / 4, LEAST_RESAMPLES):
+            judge = judges[k % len(judges)]
+            calibration.append(judge.calibration_under(counts) - judge.calibration)
+    return accuracy, calibration
+
+
+def _spread(errors: tuple[Floats, ...]) -> Floats:
+    """The standard deviation of each column; NaN where it was too often undefined."""
+    return np.array(
+        [
+            np.nanstd(own, ddof=1) if np.isfinite(own).mean() >= _LEAST_DEFINED else np.nan
+            for table in errors
+            for own in table.T
+        ]
+    )
 
 
 def _levelled(risk: Floats, fold: Ints) -> Floats:
