@@ -8,7 +8,9 @@ from scipy import sparse
 
 import riskset as rs
 from riskset import InputError, RisksetWarning
+from riskset.core.risksets import RiskSets
 from riskset.models.cox import solver
+from riskset.models.cox.matrix import Matrix
 from tests.models.cox_tables import cohort
 
 X, Y = cohort()
@@ -174,6 +176,15 @@ def test_a_rare_strong_flag_makes_newton_overshoot_but_still_converges():
     r = np.exp(model.coef_[0])
     shares = [k * r / (k * r + rest) for k, rest in [(3, 1997), (2, 1997), (1, 1997), (1, 1996)]]
     assert sum(shares) == pytest.approx(3)
+
+
+def test_a_step_that_lowers_the_likelihood_is_halved():
+    problem = solver._Problem(Matrix(X.to_numpy().T, 2, np.ones(300)), RiskSets(Y), np.zeros(2))
+    newton = problem.null_inverse @ problem.start.score
+    assert RiskSets(Y).evaluate(X.to_numpy() @ (3 * newton)).loglik < problem.start.objective
+    moved = problem.climb(problem.start, 3 * newton)
+    assert moved.objective > problem.start.objective
+    assert_allclose(moved.coef, 1.5 * newton)
 
 
 def test_failure_to_converge_is_reported(monkeypatch):

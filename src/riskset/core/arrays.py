@@ -18,6 +18,8 @@ Vector: TypeAlias = Any
 Column: TypeAlias = NDArray[Any] | pl.Series
 Seed: TypeAlias = int | np.random.Generator | None
 
+_TOO_WIDE = frozenset({pl.Int128, pl.UInt128})  # For NumPy.
+
 
 def rows(mask: Bools) -> str:
     """Count and locate offending rows: `2 rows (positions 4, 17)`."""
@@ -117,13 +119,13 @@ def as_floats(
 
 def _numbers(series: pl.Series, name: str) -> NDArray[Any]:
     dtype = series.dtype
-    if dtype.is_float() or dtype.is_integer():
+    if dtype.is_float() or (dtype.is_integer() and dtype not in _TOO_WIDE):
         return series.to_numpy()
     if dtype.is_numeric() or dtype == pl.Boolean:
         return series.cast(pl.Float64).to_numpy()
     if series.null_count() == len(series):  # Readers call an empty column text.
         return np.full(len(series), np.nan)
-    examples = listing(series.drop_nulls().unique(maintain_order=True).head(3))
+    examples = listing(series.drop_nulls().unique(maintain_order=True).head(3).to_list())
     raise InputError(f"{name} must be numbers, but holds {examples}. Convert it first.")
 
 

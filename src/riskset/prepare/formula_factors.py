@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import polars as pl
 
-from riskset.core.arrays import Floats, level_names, rows
+from riskset.core.arrays import Bools, Floats, level_names, rows
 from riskset.core.errors import InputError, listing, suggestion
 from riskset.prepare.formula_splines import Spline
 from riskset.prepare.table import Table, Variable
@@ -87,11 +87,12 @@ class FactorCoding:
         coding = cls._shape(factor, table)
         values = coding._values(table)
         absent = np.isnan(values)
-        own_level = coding.is_category and absent.any()
-        fills = [
-            0.0 if own_level or absent.all() else float(column[~absent].mean())
-            for column in coding._basis(values)
-        ]
+        seen = values[~absent]
+        if coding.is_category:  # A gap is a level of its own, where training has any.
+            shares = np.bincount(seen.astype(np.intp), minlength=len(coding.levels)) / len(values)
+            fills = [0.0 if absent.any() else float(shares[level]) for level in coding.levels]
+        else:
+            fills = [float(own.sum() / max(len(seen), 1)) for own in coding._basis(seen)]
         flag = [f"{', '.join(factor.columns)}[missing]"] if absent.any() else []
         return replace(coding, names=(*coding.names, *flag), fills=tuple(fills), flagged=bool(flag))
 
@@ -99,12 +100,12 @@ class FactorCoding:
     def is_category(self) -> bool:
         return bool(self.levels)
 
-    def columns(self, table: Table) -> list[Floats]:
+    def columns(self, table: Table) -> list[Floats | Bools]:
         values = self._values(table)
         absent = np.isnan(values)
         basis = zip(self._basis(values), self.fills, strict=True)
-        filled = [np.where(absent, fill, column) for column, fill in basis]
-        return [*filled, absent.astype(np.float64)] if self.flagged else filled
+        filled = [_filled(column, absent, fill) for column, fill in basis]
+        return [*filled, absent] if self.flagged else filled
 
     @classmethod
     def _shape(cls, factor: Factor, table: Table) -> "FactorCoding":
@@ -126,10 +127,17 @@ class FactorCoding:
             return _column(table, self.factor.columns[0])[1]
         return _evaluate(self.factor.expression, table, self.factor.name)
 
-    def _basis(self, values: Floats) -> list[Floats]:
+    def _basis(self, values: Floats) -> list[Floats | Bools]:
         if self.spline is not None:
             return list(self.spline.basis(values).T)
-        return [(values == level).astype(np.float64) for level in self.levels] or [values]
+        return [values == level for level in self.levels] or [values]
+
+
+def _filled(column: Floats | Bools, absent: Bools, fill: float) -> Floats | Bools:
+    """A level's flags stay a byte each if they can, since there may be thousands of levels."""
+    if column.dtype == bool and not (fill and absent.any()):
+        return column
+    return np.where(absent, fill, column)
 
 
 def read_factor(text: str, is_column: bool) -> Factor:

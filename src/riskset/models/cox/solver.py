@@ -2,13 +2,13 @@
 
 A gradient costs one pass over the matrix, and the exact information a pass per column. So the
 information is computed at the start, at the end and seldom between, and BFGS keeps its inverse
-current meanwhile.
+current meanwhile. Scores, steps and inverses span only the columns that are not aliased.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from riskset.core.arrays import Bools, Floats
 from riskset.core.risksets import PartialLikelihood, RiskSets
@@ -22,6 +22,7 @@ _CONVERGED = 1e-13  # The mean square by which a further step would move the lin
 _NEGLIGIBLE = 1e-19  # The same, for a step that is not worth taking.
 _ROUNDING = 1e-13  # The relative fall in log likelihood that rounding can explain.
 _MAX_HALVINGS = 30
+_LIFTS = (0, *np.logspace(-14, 0, 8))
 _FIRST_REACH = 20.0  # The widest change in log hazard that one step may make near the start.
 
 
@@ -92,16 +93,21 @@ def maximise(matrix: Matrix | Floats, sets: RiskSets, ridge: Floats | None = Non
             point = moved or point
             inverse, age = problem.exact_inverse(point), 0
         else:
-            inverse = _bfgs(inverse, moved.coef - point.coef, point.score - moved.score)
+            inverse = _bfgs(
+                inverse, (moved.coef - point.coef)[problem.free], point.score - moved.score
+            )
             point, age = moved, age + 1
     else:
         inverse, arrived = problem.exact_inverse(point), False
-    null = problem.start
+    null, covariance = problem.start, np.zeros((matrix.shape[1],) * 2)
+    covariance[problem.block] = inverse
+    unbounded = np.zeros_like(problem.free)
+    unbounded[problem.free] = problem.runaways(point, inverse)
     return Solution(
         coef=point.coef,
-        covariance=inverse,
+        covariance=covariance,
         aliased=~problem.free,
-        unbounded=problem.runaways(point, inverse),
+        unbounded=unbounded,
         converged=bool(arrived),
         likelihood=point.fit,
         loglik_null=null.fit.loglik,
@@ -116,10 +122,12 @@ class _Problem:
         self.matrix, self.sets, self.ridge = matrix, sets, ridge
         eta = np.zeros(matrix.shape[0])
         fit = sets.evaluate(eta)
-        self.start = _Point(np.zeros(len(ridge)), eta, fit, fit.loglik, fit.gradient @ matrix)
         squares, square_of_means = moments(matrix, sets, fit)
         at_zero = squares - square_of_means + np.diag(ridge)
         self.free = _independent(at_zero, squares.diagonal())
+        self.block = np.ix_(self.free, self.free)
+        score = (fit.gradient @ matrix)[self.free]
+        self.start = _Point(np.zeros(len(ridge)), eta, fit, fit.loglik, score)
         self.scale = np.sqrt(at_zero.diagonal()[self.free])
         self.null_inverse = self._invert(at_zero)
 
@@ -128,18 +136,20 @@ class _Problem:
 
     def climb(self, point: _Point, step: Floats) -> _Point | None:
         """Take as much of `step` as does not lower the objective; None if nothing helps."""
-        change = self.matrix @ step
+        direction = np.zeros_like(point.coef)
+        direction[self.free] = step
+        change = self.matrix @ direction
         reach = max(_FIRST_REACH, 2 * np.ptp(point.eta))
         length = reach / max(np.ptp(change), reach)
         slack = _ROUNDING * (abs(point.objective) + self.sets.event_weights.sum())
         for _ in range(_MAX_HALVINGS):
-            coef, eta = point.coef + length * step, point.eta + length * change
+            coef, eta = point.coef + length * direction, point.eta + length * change
             with np.errstate(all="ignore"):
                 fit = self.sets.evaluate(eta)
             objective = fit.loglik - float(self.ridge @ coef**2) / 2
             if objective >= point.objective - slack and np.isfinite(fit.inverse_square).all():
                 score = fit.gradient @ self.matrix - self.ridge * coef
-                return _Point(coef, eta, fit, objective, score)
+                return _Point(coef, eta, fit, objective, score[self.free])
             length /= 2
         return None
 
@@ -152,28 +162,29 @@ class _Problem:
         return (striding & (variance > 10 * null_variance)) | (variance > 1e8 * null_variance)
 
     def _invert(self, curvature: Floats) -> Floats:
-        inverse = np.zeros_like(curvature)
         if not self.free.any():
-            return inverse
-        free, scale = np.ix_(self.free, self.free), np.outer(self.scale, self.scale)
+            return np.empty((0, 0))
+        scale = np.outer(self.scale, self.scale)
+        scaled = curvature[self.block] / scale
         # Along a runaway coefficient the information vanishes, and rounding can turn it negative.
-        for lift in (0, *np.logspace(-14, 0, 8)):
-            factor, failed = lapack.dpotrf(curvature[free] / scale + lift * np.eye(len(scale)))
+        for lift in _LIFTS:
+            factor, failed = lapack.dpotrf(scaled + lift * np.eye(len(scale)))
             if not failed:
                 break
         upper = lapack.dpotri(factor)[0]
-        inverse[free] = (upper + np.triu(upper, 1).T) / scale
+        inverse: Floats = (upper + np.triu(upper, 1).T) / scale
         return inverse
 
 
 def _independent(curvature: Floats, size: Floats) -> Bools:
     """The columns that earlier ones do not determine, by a Cholesky pass that skips the others."""
-    factor = np.zeros_like(curvature)
+    factor, free, rank = np.zeros_like(curvature), np.zeros(len(curvature), bool), 0
     for j in range(len(curvature)):
-        rest = curvature[j:, j] - factor[j:, :j] @ factor[j, :j]
+        rest = curvature[j, j:] - factor[:rank, j] @ factor[:rank, j:]
         if rest[0] > _ALIASED * size[j] > 0:
-            factor[j:, j] = rest / np.sqrt(rest[0])
-    return factor.diagonal() > 0
+            factor[rank, j:] = rest / np.sqrt(rest[0])
+            free[j], rank = True, rank + 1
+    return free
 
 
 def _bfgs(inverse: Floats, step: Floats, fall: Floats) -> Floats:
@@ -182,5 +193,7 @@ def _bfgs(inverse: Floats, step: Floats, fall: Floats) -> Floats:
     implied = fall @ pull
     if curvature <= 0 or implied <= 0:
         return inverse
-    half = np.outer(step, step / curvature - pull / implied)
-    return inverse * (curvature / implied) + half + half.T
+    # One product does it all, since with thousands of terms each pass over `inverse` is dear.
+    pair = np.column_stack([step, step / curvature - pull / implied])
+    updated: Floats = blas.dgemm(1.0, pair, pair[:, ::-1].T, curvature / implied, inverse.T)
+    return updated.T
