@@ -178,6 +178,16 @@ def test_tying_close_times_in_a_large_cohort_changes_little(method, monkeypatch)
     assert 0 < (tied["estimate"] - exact["estimate"]).abs().max() < 1e-4
 
 
+@pytest.mark.parametrize("method", ["pooled", "scornet"])
+def test_follow_up_in_a_few_whole_units_is_bridged_however_large_the_cohort(method):
+    """Half of those with 2 units are cases, and so on up to all of those with 4."""
+    end = np.repeat([1, 2, 3, 4], 100_000 if method == "pooled" else 2_000)
+    rank = np.arange(len(end)) % (len(end) // 4)
+    data = {"end": end, "label": np.where(rank < 400, rank < 100 * end, np.nan)}
+    table = rs.reviewed_incidence(data, follow_up="end", label="label", method=method).table
+    assert_allclose(table["estimate"], table["time"] / 4, atol=0.03)
+
+
 def test_a_wild_estimate_in_the_tail_does_not_drag_the_rest_down(cohort):
     last = cohort.table["follow_up"].max()
     table = cohort.table.with_columns(

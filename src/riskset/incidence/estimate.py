@@ -27,6 +27,7 @@ from riskset.incidence.times import MAX_TIMES, check_gaps, check_times, default_
 
 _FEW_LABELS = 5
 _COX_RESAMPLES = 100
+_BRIDGE = 0.4  # In steps of rounded follow-up. A narrower kernel would give a staircase, or gaps.
 _NARROWEST_BANDWIDTH = 1e-3  # In standard deviations of follow-up.
 
 
@@ -177,7 +178,8 @@ def _estimator(
     if method.bandwidths is None:
         return partial(method.fit, times=times), None
     patients.check_overlap(where)
-    widths = method.bandwidths(patients)
+    (a, b), bridge = method.bandwidths(patients), _BRIDGE * patients.usual_step
+    widths = max(a, bridge), max(b, bridge)
     if bandwidths is not None:
         given = as_floats(np.atleast_1d(bandwidths), "bandwidths")
         least = _NARROWEST_BANDWIDTH * patients.spread

@@ -115,6 +115,12 @@ class CurrentStatus:
         """The standard deviation of follow-up, which frees every choice of the time unit."""
         return float(self.follow_up.std(ddof=1))
 
+    @property
+    def usual_step(self) -> float:
+        """The median gap between distinct ends of follow-up, which shows any rounding."""
+        steps = np.diff(self.follow_up)
+        return float(np.median(steps[steps > 0]))
+
     def check_follow_up(self, where: str = "") -> None:
         """Refuse patients whose follow-up does not vary."""
         if len(self) < 2 or self.follow_up[0] == self.follow_up[-1]:
