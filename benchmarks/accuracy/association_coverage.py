@@ -148,6 +148,21 @@ def scan_size(replicates, seed):
     return np.mean(rejected)
 
 
+def rare_scan_size(replicates, seed):
+    """The same at three levels, with about 10 exposed and 110 flagged among 5,000 patients."""
+    p = []
+    for k in range(replicates):
+        rng = np.random.default_rng((seed, k))
+        data = cohort(5_000, (-4, 0.5), 0.85, 0.995, x_sd=1, seed=rng)
+        priors = {"sensitivity": "beta(85, 15)", "specificity": "beta(995, 5)"}
+        exposures = rng.random((len(data), 100)) < 0.002
+        tests = rs.scan_exposures(
+            data, outcome="flagged", exposures=exposures, predictors=["x1"], **priors
+        )
+        p += tests["p"].drop_nulls().to_list()
+    return {level: float(np.mean(np.array(p) < level).round(5)) for level in (0.05, 0.01, 0.001)}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("designs", nargs="*", default=[*DESIGNS, "scan"])
@@ -160,6 +175,7 @@ def main():
     for name in options.designs:
         if name == "scan":
             print(f"scan: size {scan_size(options.replicates, options.seed):.3f}")
+            print(f"rare exposures: {rare_scan_size(options.replicates, options.seed)}")
             continue
         error, naive, covered, wald, differ = np.array(
             [

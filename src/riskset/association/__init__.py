@@ -1,8 +1,8 @@
-"""Associations with an outcome that is recorded with error."""
+"""Associations with an outcome that is recorded with error.
 
-from riskset.association import priors
-from riskset.association.fit import corrected_association
-from riskset.association.result import Association
-from riskset.association.scan import scan_exposures
+Names load on first use, so that checking a study file's priors costs no estimator.
+"""
 
-__all__ = ["Association", "corrected_association", "priors", "scan_exposures"]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

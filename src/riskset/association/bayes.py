@@ -107,11 +107,14 @@ def _round(
     start = model.pie.top.point
     coefs = np.tile(start, (_ACCURACY_DRAWS, _DRAWS_PER_FIT, 1))
     logs = np.full((_ACCURACY_DRAWS, _DRAWS_PER_FIT), -np.inf)
+    fitted_at, tops = model.pie.accuracy()[0][None], [start]
     for k, log_ratio in enumerate(log_ratios):
         advance()
         if np.isfinite(log_ratio):
             parts = model.parts(accuracy[k].reshape(-1, 2))
-            top = maximise(Sum(parts), start, tolerance=0.05)
+            nearest = np.square(fitted_at - accuracy[k]).sum(axis=1).argmin()
+            top = maximise(Sum(parts), tops[nearest], tolerance=0.05)
+            fitted_at, tops = np.vstack([fitted_at, accuracy[k]]), [*tops, top.point]
             around = _StudentT(top.point, inverse_information(top.at.hessian))
             coefs[k] = around.draw(rng.uniform(1e-12, 1, (_DRAWS_PER_FIT, len(start) + 1)))
             values = [sum(part.value(point) for part in parts) for point in coefs[k]]

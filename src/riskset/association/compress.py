@@ -48,11 +48,15 @@ class Cells:
 
 @dataclass(frozen=True)
 class Rows:
-    """The design, transposed and with 1s first, and each row's kind and multiplicity."""
+    """The design, transposed and with 1s first, and each row's kind and multiplicity.
+
+    Without `derivatives`, their cells serve only for the value of a likelihood, and come cheaper.
+    """
 
     columns: Floats
     kinds: Ints
     counts: Floats
+    derivatives: bool = True
 
     @classmethod
     def merged(cls, columns: Floats, kinds: Ints, counts: Floats) -> "Rows":
@@ -85,9 +89,10 @@ class Rows:
         reach = int(np.ceil(_EDGE / spacing))
         width = 2 * (reach + _SPARE) + 1
         eta /= spacing
-        sums = np.zeros(((self.kinds.max() + 1) * width, len(coefs)))
-        lean = _spread(eta, self.kinds, self.counts, reach, self.columns, sums)
-        used = np.flatnonzero(np.abs(sums) @ np.ones(len(coefs)) + np.abs(lean))
+        summed = self.columns if self.derivatives else self.columns[:1]
+        sums = np.zeros(((self.kinds.max() + 1) * width, len(summed)))
+        lean = _spread(eta, self.kinds, self.counts, reach, summed, sums)
+        used = np.flatnonzero(np.abs(sums) @ np.ones(len(summed)) + np.abs(lean))
         kinds, knots = np.divmod(used, width)
         outer = partial(self._outer, eta, reach, used, len(sums))
         weights = sums[used, 0] + lean[used]

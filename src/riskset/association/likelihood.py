@@ -1,7 +1,7 @@
 """The likelihood of misclassified flags, and its integral over a prior for their accuracy."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 from typing import Protocol, TypeAlias
@@ -76,7 +76,8 @@ class Integrated:
 
     def value(self, coefs: Floats) -> float:
         """The value alone."""
-        return self._posterior(self._surface(self._rows, coefs, self._fine)).log_mass
+        rows = replace(self._rows, derivatives=False)
+        return self._posterior(self._surface(rows, coefs, self._fine)).log_mass
 
     def _posterior(self, surface: Surface) -> Nodes:
         prior = self._prior
