@@ -150,6 +150,13 @@ def test_deleting_unanswered_rows_is_the_same_as_leaving_them_blank(study, sheet
     np.testing.assert_allclose(first, second)
 
 
+def test_the_sheet_of_another_outcome_in_the_same_cohort_is_refused(study, sheet):
+    """Its patients and windows fit, but it calls screen-negative some who have these codes."""
+    other = sheet.with_columns(pl.col("screen").reverse())
+    with pytest.raises(rs.InputError, match="another study's"):
+        corrected(study, other)
+
+
 def test_with_neither_priors_nor_charts_it_says_what_to_do(study, sheet):
     with pytest.raises(rs.InputError, match="needs a prior for both"):
         corrected(study, sheet, reviews=None, specificity=0.99)
@@ -224,6 +231,22 @@ def test_so_does_a_small_count_of_charts_within_one_group():
     data = data.with_columns(chart=pl.when(rank < wanted).then("truth"))
     part = shared(data, ["x1"], reviewed="chart", by="site")["association"]
     assert (part["charts"][0], part["accuracy"]) == ([80, 6, 86], [])
+
+
+def test_so_do_a_few_flagged_in_a_group_whose_expected_specificity_is_cut_to_fit_them():
+    data = rs.simulate.misclassified_cohort(1_000).sort("flagged")
+    data = data.with_columns(site=pl.Series([1] * 97 + [2] * 900 + [1] * 3))
+    priors = {"sensitivity": 0.85, "specificity": {1: "uniform(0.9, 1)", 2: 0.9}}
+    part = shared(data, ["x1"], by="site", **priors)["association"]
+    assert (part["accuracy"], part["over_accuracy"]) == ([], None)
+
+
+def test_charts_are_not_counted_if_that_leaves_a_few_flagged_patients_unreviewed():
+    data = rs.simulate.misclassified_cohort(500).sort("flagged")
+    data = data.with_columns(chart=pl.when(pl.int_range(500).is_between(100, 497)).then("truth"))
+    document = shared(data, ["x1"], reviewed="chart")
+    assert (document["association"]["charts"], document["association"]["accuracy"]) == (None, [])
+    assert "specificity are hidden" in render(document)
 
 
 def test_a_few_flagged_patients_give_no_ratios():

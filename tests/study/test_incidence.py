@@ -14,10 +14,16 @@ from riskset.cli import app
 from riskset.cohort import CodeSet, OutcomeRules
 from riskset.simulate.ehr import records
 from riskset.study.disclosure import Disclosure
-from riskset.study.incidence.from_study import check_entry, correct_incidence
+from riskset.study.incidence.findings import CorrectedIncidence
+from riskset.study.incidence.from_study import correct_incidence
 from riskset.study.incidence.settings import IncidenceSettings
 from riskset.study.results import Results
-from riskset.study.review.cohort import ReviewCohort, fixed_windows, potential_follow_up
+from riskset.study.review.cohort import (
+    ReviewCohort,
+    check_entry,
+    fixed_windows,
+    potential_follow_up,
+)
 from riskset.study.review.draw import draw_sheet
 from tests.cohort.inline import cohort_of, records_of
 
@@ -94,6 +100,8 @@ def test_reviewed_screen_negatives_restore_the_cases_that_a_screen_misses(world,
 def test_without_a_stated_screen_a_third_of_the_charts_are_uncoded(world):
     sheet = draw_sheet(world.data, 300, None, None)
     assert (len(sheet), sheet["screen"].sum()) == (300, 200)
+    with pytest.raises(rs.InputError, match="needs 4,000 screen-positives and 2,000 screen-neg"):
+        draw_sheet(world.data, 6000, None, None)
 
 
 def test_a_good_score_narrows_the_interval(world, wide, corrected, tmp_path):
@@ -162,6 +170,36 @@ def test_what_is_shared(world, corrected, tmp_path):
 def test_a_small_number_of_cases_hides_the_count_and_the_curve(corrected):
     (group,) = corrected.shareable(Disclosure(min_count=399))["groups"]
     assert (group["reviewed"], group["cases"], len(group["points"])) == (400, None, 0)
+
+
+def test_a_hidden_number_of_charts_does_not_follow_from_their_weights():
+    cohort = rs.simulate.reviewed_cohort(patients=400, charts=0).table
+    label = pl.when(pl.col("screen") & (pl.int_range(pl.len()).over("screen") >= 3)).then("status")
+    roles = {"follow_up": "follow_up", "label": "label", "screen": "screen"}
+    curve = rs.reviewed_incidence(cohort.with_columns(label=label), **roles, method="weibull")
+    (group,) = CorrectedIncidence(curve, np.arange(20.0), None).shareable(Disclosure())["groups"]
+    assert group["screened"] == cohort["screen"].sum()
+    assert [group[name] for name in ("reviewed", "effective_labels", "largest_weight")] == [
+        None
+    ] * 3
+
+
+def test_an_estimate_that_rests_on_a_few_charts_is_not_shared(corrected):
+    thin = pl.when(pl.col("time") > 2000).then(4.0).otherwise("effective_labels")
+    diagnostics = corrected.curve.diagnostics.with_columns(effective_labels=thin)
+    sparse = replace(corrected, curve=replace(corrected.curve, diagnostics=diagnostics))
+    full, cut = (
+        part.shareable(Disclosure())["groups"][0]["points"] for part in (corrected, sparse)
+    )
+    assert 0 < cut["time"].max() < 2050 < full["time"].max()
+
+
+def test_screen_negatives_do_not_give_away_a_few_screen_positives(corrected):
+    reviewed, cases = corrected.curve.sample["reviewed", "cases"].row(0)
+    for false_alarms, shown in (5, 10), (4, None):
+        negatives = reviewed - cases - false_alarms + 10
+        found = replace(corrected, screen_negatives=(negatives, 10)).shareable(Disclosure())
+        assert found["screen_negatives"]["cases"] == shown
 
 
 def review_cohort(events, rules=None, clock="index", **options):

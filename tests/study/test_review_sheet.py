@@ -83,7 +83,8 @@ def test_a_sheet_saved_as_a_workbook(tmp_path, cohort):
 
 
 def test_blanks_are_not_reviewed_and_agreeing_duplicates_count_once(sheet, cohort):
-    found = read(sheet, cohort, row(), row(answer="1"), row(answer=""), row("7", ""))
+    answers = ("abc", "yes"), ("abc", "1"), ("abc", ""), ("7", "")
+    found = read(sheet, cohort, *(row(*answer, design="0.5,1,2,6,6") for answer in answers))
     assert found == {"abc": (1, 0.25)}
 
 
@@ -92,6 +93,26 @@ def test_a_deleted_row_counts_as_blank_unless_its_patient_may_have_left(sheet, c
     assert read(sheet, cohort, row(design="0.5,1,4,9,9")) == {"abc": (1, 0.5)}
     reviews = read_reviews(sheet, cohort, ANSWER, pl.Series([WINDOW] * 6))
     assert (reviews.screen_positives, reviews.screen_negatives) == (9, 0)
+
+
+def test_two_draws_in_one_sheet_stand_for_the_cohort_once(sheet, cohort):
+    """One of six was drawn, and then two of six. So each chart stands for two patients."""
+    second = [row(patient, design="0.333333,1,2,6,6") for patient in ("7", "007")]
+    found = read(sheet, cohort, row(design="0.166667,1,1,6,6"), *second)
+    assert [chance for _, chance in found.values()] == pytest.approx([0.5] * 3, abs=1e-5)
+
+
+def test_reviewers_may_add_a_title_and_columns_and_move_the_rest(sheet, cohort):
+    names = ["Reviewer", "date seen", *HEADER.upper().replace("_", " ").split(",")[::-1]]
+    lines = ["Heart failure charts: batch 1", "", ",".join(names)]
+    for patient, answer, seen in ("007", "Y", "03/04/2024"), ("abc", "n", "?"), ("7", " ", ""):
+        lines.append(
+            ",".join(["AB", seen, *row(patient, answer, design="0.5,1,3,6,6").split(",")[::-1]])
+        )
+    sheet.write_text("\n".join(lines), encoding="cp1252")
+    assert read(sheet, cohort) == {"007": (1, 0.5 * 2 / 3), "abc": (0, 0.5 * 2 / 3)}
+    with pytest.raises(rs.InputError, match="holds answers"):
+        write_sheet(blank(cohort), sheet)
 
 
 @pytest.mark.parametrize(
@@ -119,6 +140,8 @@ def test_the_two_answers_about_a_chart_go_together(sheet, cohort, answers, messa
         (row("7", design="0,1,1,6,6"), "empty or altered"),
         (row(answer="no"), "both yes and no.*rows 2, 3 "),
         (row("7", "maybe"), "'maybe' in 1 row .row 3 "),
+        (row("7", "?"), "1 row .row 3 .*leave the cell empty"),
+        (row("7", design="0.5,2,1,6,6"), "empty or altered"),
         (row("7", "NA"), "no yes or no, in 1 row .row 3 "),
         (row("7", window="2010-01-02 to 2011-01-01"), "another window.*row 3 "),
         (row("7", design="0.5,1,1,5,5"), "grown from 5 to 6"),

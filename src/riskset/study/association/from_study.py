@@ -48,6 +48,7 @@ def correct_associations(
         reviews = read_reviews(
             sheet, data.cohort, FIXED_ANSWER, fixed_windows(data, settings.horizon)
         )
+        reviews.check_screen(data.cohort.table["event"] == 1, or_wider=True)
         charts, cautions = _usable_charts(reviews, window, table, settings.by)
         table, options = table.hstack(charts), options | _CHART_COLUMNS
     try:

@@ -50,8 +50,9 @@ class OddsRatios(Printable):
         For each flag or category: its terms, and patients by level (reference first) and outcome.
     charts
         Reviewed charts by flag (rows) and by true status, each with 1 first.
-    chart_cells
-        The same counts within each group that has an accuracy of its own, in any order.
+    cells
+        The counts behind the estimates of accuracy: patients by group, by flag, and by what their
+        review showed or that there was none.
     window
         In a study, who was followed through the outcome's window.
     """
@@ -60,7 +61,7 @@ class OddsRatios(Printable):
     terms: pl.DataFrame
     splits: list[tuple[list[str], Any]]
     charts: Any = None
-    chart_cells: Sequence[int] = ()
+    cells: Sequence[int] = ()
     window: Window | None = None
     cautions: tuple[str, ...] = ()
 
@@ -81,16 +82,13 @@ class OddsRatios(Printable):
             warnings.simplefilter("ignore", RisksetWarning)
             fit = corrected_association(table, outcome=outcome, predictors=predictors, **options)
         unflagged = table[outcome].cast(pl.Int8).to_numpy() == 0
-        charts, cells = None, []
+        charts = None
         if reviewed := options.get("reviewed"):
             truth = table[reviewed].cast(pl.Float64).to_numpy()
             charts = _by_outcome([truth == 1, truth == 0], unflagged).T
-            keys = [name for name in (options.get("by"), outcome, reviewed) if name]
-            read = table.filter(~np.isnan(truth)).select(pl.selectors.by_name(keys))
-            cells = read.to_struct().unique_counts().to_list()
-        view = Table.learn(
-            table.select(pl.selectors.by_name(predictors)), options.get("categories", ())
-        )
+        keys = [name for name in (options.get("by"), outcome, reviewed) if name]
+        cells = table.select(pl.selectors.by_name(keys)).to_struct().unique_counts().to_list()
+        view = Table.learn(table.select(pl.selectors.by_name(predictors)))
         terms, splits = _describe(view, labels, unflagged)
         return cls(fit, terms.filter(pl.col("term").is_in(fit.slopes)), splits, charts, cells)
 
@@ -109,8 +107,8 @@ class OddsRatios(Printable):
             return counts | {"method": fit.method, "fits": {}}
         hidden = pl.col("term").is_in(self._small_terms(disclosure))
         shown = self.ratios().filter(~hidden)
-        charts = None if self.charts is None else disclosure.table(self.charts)
-        exact = not disclosure.is_small(*self.chart_cells)
+        # The expected accuracy is cut to fit each flagged share, and so can give that away.
+        exact = counts["flagged"] is not None and not disclosure.is_small(*self.cells)
         doubts = [_WITHOUT_NUMBERS.get(doubt.kind, doubt.message) for doubt in fit.diagnostics]
         return counts | {
             "method": fit.method,
@@ -119,7 +117,7 @@ class OddsRatios(Printable):
                 for (method,), rows in shown.group_by("method", maintain_order=True)
             },
             "hidden_terms": self.terms.filter(hidden)["label"],
-            "charts": charts,
+            "charts": self._shared_charts(disclosure),
             "accuracy": self._shared_accuracy(exact),
             "over_accuracy": self._over_accuracy(shown["term"][0], exact) if len(shown) else None,
             "cautions": list(dict.fromkeys([*self.cautions, *doubts])),
@@ -138,6 +136,13 @@ class OddsRatios(Printable):
             small += [name for name, hide in zip(names, levels, strict=True) if hide or reference]
         return small
 
+    def _shared_charts(self, disclosure: Disclosure) -> list[list[int | None]] | None:
+        if self.charts is None:
+            return None
+        fit = self.association
+        unreviewed = [fit.flagged, fit.patients - fit.flagged] - self.charts.sum(axis=1)
+        return None if disclosure.is_small(*unreviewed) else disclosure.table(self.charts)
+
     def _shared_accuracy(self, exact: bool) -> list[Document]:
         if not exact or self.association.method == "naive":
             return []
@@ -148,10 +153,10 @@ class OddsRatios(Printable):
 
     def _over_accuracy(self, term: str, exact: bool) -> Document | None:
         fit = self.association
-        if not fit.priors:
+        if not fit.priors or (len(fit.priors) > 1 and not exact):
             return None
         group, grid = fit.accuracy["group"][0], {}
-        if not exact:  # The plausible range would tell the hidden counts of charts.
+        if not exact:  # The plausible range would tell the hidden counts.
             share = float(f"{fit.accuracy['flagged_share'][0]:.1g}")
             grid = {
                 "sensitivity": [0.6, 0.8, 1],

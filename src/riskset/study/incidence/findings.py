@@ -25,6 +25,7 @@ _METHODS = {
     "cox": "a Cox model for current status",
 }
 _MOST_TICKS = 8
+_WEIGHTS = ["effective_labels", "largest_weight"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,12 +70,11 @@ class CorrectedIncidence(Printable):
         grid = disclosure.grid(within, [self.case_follow_up])
         groups = self._shared_groups(grid, disclosure)
         ticks = np.intersect1d(within[0], grid)
-        comparable = len(groups) > 1 and all(len(group["points"]) for group in groups)
         return {
             "method": self.curve.method,
             "axis": {"label": label, "per": per, "ticks": ticks},
             "groups": groups,
-            "differences": _at(self.curve.differences(), ticks) if comparable else [],
+            "differences": self._shared_differences(ticks, groups),
             "coded": self._shared_coded(candidates, disclosure),
             "screen_negatives": self._shared_screen_negatives(disclosure),
             "cautions": self.cautions,
@@ -107,14 +107,25 @@ class CorrectedIncidence(Printable):
             shown = shown if hide else counts
             for group, count in zip(groups, counts, strict=True):
                 group[name] = None if hide else count
-        curves = self.curve.table.hstack(self.curve.diagnostics[:, -2:])
+        curves = self.curve.table.hstack(self.curve.diagnostics[_WEIGHTS])
         parts = curves.partition_by("group", include_key=False) if self.curve.groups else [curves]
         for group, curve, cases in zip(groups, parts, sample["cases"], strict=True):
-            points = _at(curve.drop("effective_labels", "largest_weight"), grid)
-            group["points"] = [] if disclosure.is_small(cases) else points
-            group["effective_labels"] = curve["effective_labels"].round(1).min()
-            group["largest_weight"] = curve["largest_weight"].round(3).max()
+            # An estimate that rests on a few charts tells their answers.
+            points = _at(curve, grid).filter(pl.col("effective_labels") >= disclosure.min_count)
+            group["points"] = [] if disclosure.is_small(cases) else points.drop(_WEIGHTS)
+            # With equal weights, these two are the number reviewed and its inverse.
+            told = group["reviewed"] is not None
+            group["effective_labels"] = curve["effective_labels"].round(1).min() if told else None
+            group["largest_weight"] = curve["largest_weight"].round(3).max() if told else None
         return groups
+
+    def _shared_differences(
+        self, ticks: Floats, groups: list[Document]
+    ) -> pl.DataFrame | list[Document]:
+        """Only where every group's own estimate is shown."""
+        for group in groups:
+            ticks = np.intersect1d(ticks, group["points"]["time"] if len(group["points"]) else [])
+        return _at(self.curve.differences(), ticks) if len(groups) > 1 and len(ticks) else []
 
     def _beyond_coded(self, name: str) -> int:
         """How far a count is from the number of coded events, which a study shows elsewhere."""
@@ -139,6 +150,14 @@ class CorrectedIncidence(Printable):
         if self.screen_negatives is None:
             return None
         reviewed, cases = self.screen_negatives
+        whole = self.curve.sample.select("patients", "screened", "reviewed", "cases").sum()
+        patients, screened, all_reviewed, all_cases = whole.row(0)
+        if not cases:
+            return {"reviewed": disclosure.count(reviewed, patients - screened), "cases": 0}
+        # The curve's own counts now include these charts, so the screen-positives' would follow.
+        others, other_cases = all_reviewed - reviewed, all_cases - cases
+        if disclosure.is_small(others, other_cases, others - other_cases):
+            return {"reviewed": None, "cases": None}
         return {"reviewed": disclosure.count(reviewed), "cases": disclosure.count(cases, reviewed)}
 
     def _display(self) -> tuple[str, pl.DataFrame | None]:

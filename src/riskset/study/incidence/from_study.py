@@ -6,17 +6,15 @@ import polars as pl
 
 from riskset.cohort import Cohort
 from riskset.core.arrays import Floats
-from riskset.core.errors import InputError, plural
+from riskset.core.errors import InputError
 from riskset.core.progress import step
 from riskset.core.tables import file_rows, find_column, read_table
 from riskset.incidence import reviewed_incidence
-from riskset.prepare.design import Design
-from riskset.prepare.table import Table
 from riskset.study.data import StudyData
 from riskset.study.incidence.findings import CorrectedIncidence, first_code_outcome, noting_cautions
 from riskset.study.incidence.settings import IncidenceSettings
-from riskset.study.review.cohort import ReviewCohort
-from riskset.study.review.sheet import ANSWER, Reviews, read_reviews
+from riskset.study.review.cohort import ReviewCohort, baseline_terms, check_entry, completed
+from riskset.study.review.sheet import ANSWER, read_reviews
 
 _GROUP = "(group)"  # No feature can have this name.
 
@@ -32,7 +30,7 @@ def correct_incidence(data: StudyData, settings: IncidenceSettings) -> Corrected
     with step("Correcting incidence by chart review"), noting_cautions() as cautions:
         patients = ReviewCohort.of(data, settings.screen, settings.clock)
         reviews = read_reviews(settings.reviews, data.cohort, ANSWER, patients.table["window"])
-        _check_screen(patients.table["screen"], reviews, settings.reviews)
+        reviews.check_screen(patients.table["screen"])
         baseline, scores = baseline_terms(data, settings), _scores(settings.scores, data.cohort)
         table = patients.table.hstack(reviews.table.drop("screen"))
         table = table.with_columns(*_groups(data, settings.by), **baseline, **scores)
@@ -65,37 +63,6 @@ def correct_incidence(data: StudyData, settings: IncidenceSettings) -> Corrected
     )
 
 
-def check_entry(data: StudyData, settings: IncidenceSettings) -> None:
-    """Refuse late entry: those who died or were coded before entering are missing from it."""
-    if settings.clock == "index" and (late := int((data.cohort.table["entry"] > 0).sum())):
-        raise InputError(
-            f"Incidence from chart reviews needs observation from the index date, but "
-            f'{plural(late, "patient")} entered later. Set a washout, such as "1d", under [cohort].'
-        )
-
-
-def baseline_terms(data: StudyData, settings: IncidenceSettings) -> dict[str, Floats]:
-    """The baseline features as complete numbers, in cohort order."""
-    columns = data.covariates(settings.baseline, "[incidence] baseline")
-    if settings.clock == "age":  # Time 0 is then birth, which comes before all other features.
-        if settings.baseline and any(column.kind != "static" for column in columns):
-            raise InputError(
-                '[incidence] baseline can hold only static columns, such as sex, if clock = "age".'
-            )
-        columns = [column for column in columns if column.kind == "static"]
-    return _completed(data.features.frame(columns), "baseline")
-
-
-def _completed(frame: pl.DataFrame, role: str) -> dict[str, Floats]:
-    """A missing value takes the mean, and raises a flag."""
-    if not frame.width:
-        return {}
-    table = Table.learn(frame)
-    design = Design.learn(table, "indicator")
-    names = (f"{role} {name}" for name in design.names)
-    return dict(zip(names, design.columns(table), strict=True))
-
-
 def _scores(path: Path | None, cohort: Cohort) -> dict[str, Floats]:
     if path is None:
         return {}
@@ -110,7 +77,7 @@ def _scores(path: Path | None, cohort: Cohort) -> dict[str, Floats]:
     scores = cohort.align(scores).drop("patient_id")
     if not any(column.count() for column in scores):
         raise InputError(f"{path} has no score for any patient in the cohort. Check its ids.")
-    return _completed(scores, "score")
+    return completed(scores, "score")
 
 
 def _groups(data: StudyData, by: str | None) -> list[pl.Series]:
@@ -124,15 +91,6 @@ def _groups(data: StudyData, by: str | None) -> list[pl.Series]:
     if not column.dtype.is_numeric():
         return [column.alias(_GROUP)]
     return [(f"{by} = " + column.cast(pl.String)).alias(_GROUP)]
-
-
-def _check_screen(screen: pl.Series, reviews: Reviews, path: Path) -> None:
-    changed = (reviews.table["screen"] != screen.cast(pl.Int64)).any()
-    if changed or screen.sum() > reviews.screen_positives:
-        raise InputError(
-            f"The screen has changed since {path} was drawn, so its charts no longer stand for the "
-            "screen-positives. Restore the codes of the outcome and screen, or draw a new sheet."
-        )
 
 
 def _design_cautions(

@@ -11,8 +11,10 @@ from riskset.core.arrays import Bools, Floats
 from riskset.core.errors import InputError, plural
 from riskset.core.outcome import outcome
 from riskset.curves import kaplan_meier
+from riskset.prepare.design import Design
+from riskset.prepare.table import Table
 from riskset.study.data import StudyData
-from riskset.study.incidence.settings import Clock
+from riskset.study.incidence.settings import Clock, IncidenceSettings
 from riskset.study.review.sheet import window
 
 _INDEX = pl.col("index_date")
@@ -72,6 +74,37 @@ class ReviewCohort:
             screen=pl.any_horizontal(pl.col(list(code_times)).is_not_null()),
         )
         return cls(table, list(surrogates), list(code_times), drawn)
+
+
+def check_entry(data: StudyData, settings: IncidenceSettings) -> None:
+    """Refuse late entry: those who died or were coded before entering are missing from it."""
+    if settings.clock == "index" and (late := int((data.cohort.table["entry"] > 0).sum())):
+        raise InputError(
+            f"Incidence from chart reviews needs observation from the index date, but "
+            f'{plural(late, "patient")} entered later. Set a washout, such as "1d", under [cohort].'
+        )
+
+
+def baseline_terms(data: StudyData, settings: IncidenceSettings) -> dict[str, Floats]:
+    """The baseline features as complete numbers, in cohort order."""
+    columns = data.covariates(settings.baseline, "[incidence] baseline")
+    if settings.clock == "age":  # Time 0 is then birth, which comes before all other features.
+        if settings.baseline and any(column.kind != "static" for column in columns):
+            raise InputError(
+                '[incidence] baseline can hold only static columns, such as sex, if clock = "age".'
+            )
+        columns = [column for column in columns if column.kind == "static"]
+    return completed(data.features.frame(columns), "baseline")
+
+
+def completed(frame: pl.DataFrame, role: str) -> dict[str, Floats]:
+    """The columns as numbers, named after their `role`. A gap takes the mean, and a flag."""
+    if not frame.width:
+        return {}
+    table = Table.learn(frame)
+    design = Design.learn(table, "indicator")
+    names = (f"{role} {name}" for name in design.names)
+    return dict(zip(names, design.columns(table), strict=True))
 
 
 def fixed_windows(data: StudyData, horizon: float) -> pl.Series:

@@ -43,9 +43,20 @@ class Reviews:
         How many the cohort had at the draw.
     """
 
+    path: Path
     table: pl.DataFrame
     screen_positives: int
     screen_negatives: int
+
+    def check_screen(self, screen: pl.Series, *, or_wider: bool = False) -> None:
+        """Refuse a sheet that was not drawn under this screen, or one that includes it."""
+        drawn = self.table["screen"] == 1
+        moved = screen & ~drawn if or_wider else screen != drawn
+        if moved.any() or screen.sum() > self.screen_positives:
+            raise InputError(
+                f"The screen has changed since {self.path} was drawn, or the sheet is another "
+                "study's. Restore the codes of the outcome and screen, or draw a new sheet."
+            )
 
 
 def window(first: pl.Expr, last: pl.Expr) -> pl.Expr:
@@ -123,12 +134,21 @@ def read_reviews(path: Path, cohort: Cohort, question: str, windows: pl.Series) 
         raise InputError(
             f"No screen-positive in {path} has an answer under {question!r}. Write yes or no there."
         )
-    # A deleted row was not reviewed either, unless its patient may have left the cohort.
-    drawn = pl.max_horizontal(pl.len(), pl.col("charts_drawn").max() - (size - len(cohort)))
-    answered = (pl.col("answer").count() / drawn).over("screen")
-    merged = merged.with_columns(pl.col("sampling_probability") * answered.replace(0, None))
+    merged = merged.with_columns(_chance_of_an_answer(departed=size - len(cohort)))
     table = cohort.align(merged).select("answer", "sampling_probability", "screen")
-    return Reviews(table, screen_positives, size - screen_positives)
+    return Reviews(path, table, screen_positives, size - screen_positives)
+
+
+def _chance_of_an_answer(departed: int) -> pl.Expr:
+    """A draw's chances, scaled to the answers that its part of the screen has.
+
+    A deleted row was not reviewed, unless its patient may be among those who have `departed` from
+    the cohort. The rows of two draws, pasted into one sheet, together stand for the cohort once.
+    """
+    planned = pl.col("charts_drawn")
+    drawn = pl.min_horizontal(planned, pl.max_horizontal(pl.len(), planned - departed))
+    answered = (pl.col("answer").count() / drawn).over("screen")
+    return (pl.col("sampling_probability") * answered.replace(0, None)).clip(upper_bound=1)
 
 
 class _Sheet:
@@ -148,7 +168,8 @@ class _Sheet:
         probability = self.rows["sampling_probability"]
         self.refuse(
             self.rows.drop("answer").select(pl.any_horizontal(pl.all().is_null())).to_series()
-            | ~probability.is_between(0, 1, closed="right"),
+            | ~probability.is_between(0, 1, closed="right")
+            | ~self.rows["screen"].is_in([0, 1]),
             f"One of chart, {WINDOWS[question]}, {', '.join(_DESIGN)} is empty or altered",
             "Only drawn charts can be used, with those cells as riskset review wrote them.",
         )
