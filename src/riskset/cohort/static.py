@@ -77,5 +77,5 @@ def _marks_death(column: pl.Series, dead: pl.Series) -> bool:
     if len(living) < 20:
         return False
     marked = column.ne_missing(living.mode().head(1))
-    hits, misses = (marked & dead).sum(), (marked & ~dead).sum()
+    hits, misses = int((marked & dead).sum()), int((marked & ~dead).sum())
     return hits >= max(10, dead.sum() / 2) and misses <= 0.02 * min(hits, len(living))
