@@ -7,10 +7,10 @@ import pytest
 
 import riskset as rs
 from riskset.core.risksets import RiskSets
-from riskset.models.forest import splits
+from riskset.models.forest import growth, splits
 from riskset.models.forest.bins import MISSING
 from riskset.models.forest.grid import MAX_PERIODS, Grid
-from riskset.models.forest.growth import CATEGORY, FLAG, NUMBER, Limits, _grow
+from riskset.models.forest.growth import CATEGORY, FLAG, NUMBER, Features, Limits, _grow
 from tests.models.tree_cases import follow, linear
 
 
@@ -59,7 +59,7 @@ def test_the_split_is_the_best_of_all_that_are_allowed(kind, seed):
     else:
         allowed = [list(s) for k in range(1, len(present)) for s in combinations(present, k)]
     best = max(chi_squared(np.isin(bins, subset), *scores) for subset in allowed)
-    column = bins[None], bins[:, None].copy(), np.array([kind]), np.array([0])
+    column = Features.of(bins[None], np.array([kind])), np.array([0])
     outcome = grid.follow_up, grid.n_steps, np.ones(n, "f4")
     tree = _grow(np.arange(n, dtype="u4"), *column, *outcome, Limits(5, 1, 1, MISSING), rng)
     found = chi_squared((tree[2][0] >> bins.astype(int)) & 1 == 1, *scores)
@@ -136,6 +136,18 @@ def test_a_rare_strong_flag_is_found_among_hundreds_with_rare_events():
     risk = model.predict_risk(np.eye(200), 1)[:, 0]
     assert risk[0] > 3 * np.median(risk)
     assert risk.argmax() == 0
+
+
+def test_listing_rare_flags_changes_no_split(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.random((3_000, 30)) < 0.03
+    y, weights = follow(X[:, :5].sum(axis=1), rng), rng.choice([0, 1, 2.5], len(X))
+    listed = rs.SurvivalForest(5).fit(X, y, weights).trees_[0]
+    monkeypatch.setattr(growth, "_RARE", 0)
+    read = rs.SurvivalForest(5).fit(X, y, weights).trees_[0]
+    assert len(listed.columns) > 50
+    np.testing.assert_array_equal(listed.columns, read.columns)
+    np.testing.assert_array_equal(listed.values, read.values)
 
 
 def test_fewer_draws_leave_more_rows_out():

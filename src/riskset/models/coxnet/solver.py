@@ -200,7 +200,7 @@ class Solver:
         for _ in range(_MAX_MATRICES):
             work = self._work
             # Roughly the passes that a fresh matrix costs, in arithmetic and in Python.
-            patience = 8 + len(work.which) / 30 + 30_000 / self._columns.n_rows - self._wasted
+            patience = 8 + len(work.which) / 30 + 30_000 / max(self._columns.n_rows, 500) - self._wasted
             found, self._loglik, self._residuals, wasted = search(
                 *data, work, self._loglik, self._residuals, penalties, tol, patience, self._floor
             )

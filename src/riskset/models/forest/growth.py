@@ -19,6 +19,8 @@ from riskset.models.forest.trees import BinSets, Links, Trees, add_leaves, find_
 FLAG, NUMBER, CATEGORY = range(3)
 
 _SMALL_NODE = 1_000
+_RARE = 0.05  # The share of rows below which a flag's 1s are listed.
+_LOOKUP_COST = 3  # Of looking for a listed row in a node, against reading one of the node's rows.
 _PATIENCE = 3  # A node looks at up to this many times `max_features` columns for usable ones.
 # Among levels that do not differ, sorting by risk adds about this much chi-squared per level.
 _SORTING_GAIN = 2 / np.pi
@@ -31,25 +33,59 @@ class Limits(NamedTuple):
     max_splits: int
 
 
+class Features(NamedTuple):
+    """The binned table in the forms that nodes read fastest.
+
+    Attributes
+    ----------
+    by_row
+        `by_column` again, with each row contiguous. A small node's rows then stay in the cache.
+    kinds
+        Per column; a `FLAG` has no missing value.
+    ones
+        A rare flag j is 1 in the rows `ones[starts[j]:starts[j + 1]]`. Such flags peel a few rows
+        at a time off a large node, which would otherwise be read whole for each one tried.
+    """
+
+    by_column: Binned
+    by_row: Binned
+    kinds: Ints
+    starts: Ints
+    ones: Rows
+
+    @classmethod
+    def of(cls, binned: Binned, kinds: Ints) -> "Features":
+        runs = [np.empty(0, np.uint32)]
+        for column, kind in zip(binned, kinds, strict=True):
+            rare = kind == FLAG and np.count_nonzero(column) < _RARE * len(column)
+            runs.append(np.flatnonzero(column == 1).astype(np.uint32) if rare else runs[0])
+        starts = np.cumsum([len(run) for run in runs])
+        return cls(binned, binned.T.copy(), kinds, starts, np.concatenate(runs))
+
+
+class _Scratch(NamedTuple):
+    """Room that a tree's nodes take turns to use."""
+
+    scores: Singles
+    sums: Singles
+    order: Ints
+    raised: Binned
+    place: Rows
+
+
 @dataclass(frozen=True)
 class Sample:
     """The training rows, as every tree of every cause sees them.
 
     Attributes
     ----------
-    by_row
-        `binned` again, with each row contiguous. A small node's rows then stay in the cache.
-    kinds
-        Per column; a `FLAG` has no missing value.
     usable
         The columns that vary.
     patient
         Per row, from 0 to `n_patients`, which stands for rows of weight 0 and is never drawn.
     """
 
-    binned: Binned
-    by_row: Binned
-    kinds: Ints
+    features: Features
     usable: Ints
     weights: Floats
     patient: Ints
@@ -65,7 +101,7 @@ class Sample:
         drawn, numbers = np.unique(patient[counted], return_inverse=True)
         patient = np.full(len(weights), len(drawn))
         patient[counted] = numbers
-        return cls(binned, binned.T.copy(), kinds, usable, weights, patient, len(drawn))
+        return cls(Features.of(binned, kinds), usable, weights, patient, len(drawn))
 
 
 def grow_forest(
@@ -87,9 +123,7 @@ def grow_forest(
         weights, rows, left_out = _bag(draws, sample.patient, sample.n_patients, sample.weights)
         root, columns, goes_right, children, ends = _grow(
             rows,
-            sample.binned,
-            sample.by_row,
-            sample.kinds,
+            sample.features,
             sample.usable.copy(),
             grid.follow_up,
             grid.n_steps,
@@ -98,7 +132,8 @@ def grow_forest(
             rng,
         )
         values = _count_leaves(rows, ends, weights, grid.period, grid.expected)
-        leaves = find_leaves(left_out, sample.binned, np.int32(root), columns, goes_right, children)
+        binned = sample.features.by_column
+        leaves = find_leaves(left_out, binned, np.int32(root), columns, goes_right, children)
         tree = Trees(np.array([root], np.int32), columns, goes_right, children, values)
         return tree, left_out, leaves
 
@@ -134,9 +169,7 @@ def _bag(
 @kernel
 def _grow(
     rows: Rows,
-    by_column: Binned,
-    by_row: Binned,
-    kinds: Ints,
+    features: Features,
     usable: Ints,
     follow_up: Singles,
     n_steps: int,
@@ -148,31 +181,26 @@ def _grow(
     room = len(rows) // limits.min_leaf + 2
     columns, goes_right = np.empty(room, np.int32), np.empty(room, np.int64)
     links, ends = np.empty(2 * room, np.int32), np.empty(room, np.int64)
-    steps, scores = np.empty((n_steps + 1, 3)), np.empty((2, len(rows)), np.float32)
-    sums, order = np.empty((MISSING + 1, 4), np.float32), np.empty(MISSING + 1, np.int64)
-    raised, spare = np.empty(len(rows), np.uint8), np.empty(len(rows), np.uint32)
+    steps, spare = np.empty((n_steps + 1, 3)), np.empty(len(rows), np.uint32)
+    scratch = _Scratch(
+        np.empty((2, len(rows)), np.float32),
+        np.empty((MISSING + 1, 4), np.float32),
+        np.empty(MISSING + 1, np.int64),
+        np.empty(len(rows), np.uint8),
+        np.empty(len(weights), np.uint32),
+    )
 
     n_splits = n_leaves = 0
     waiting = [(0, len(rows), 0, len(links) - 1)]
     while waiting:
         start, stop, depth, link = waiting.pop()
         node, column, right = rows[start:stop], -1, 0
-        binned = by_row.T if len(node) <= _SMALL_NODE else by_column
+        binned = features.by_row.T if len(node) <= _SMALL_NODE else features.by_column
         if len(node) >= 2 * limits.min_leaf and depth < limits.max_depth:
-            total, squares = splits.score_rows(node, follow_up, weights, steps, scores)
+            total, squares = splits.score_rows(node, follow_up, weights, steps, scratch.scores)
             if total > 0:
-                scratch = sums, order, raised
                 column, right = _choose(
-                    node,
-                    binned,
-                    kinds,
-                    usable,
-                    scores,
-                    total,
-                    squares / total,
-                    limits,
-                    rng,
-                    *scratch,
+                    node, binned, features, usable, total, squares / total, limits, rng, scratch
                 )
         if column < 0:
             links[link], ends[n_leaves] = ~n_leaves, stop
@@ -191,30 +219,37 @@ def _grow(
 def _choose(
     rows: Rows,
     binned: Binned,
-    kinds: Ints,
+    features: Features,
     usable: Ints,
-    scores: Singles,
     total: float,
     noise: float,
     limits: Limits,
     rng: np.random.Generator,
-    sums: Singles,
-    order: Ints,
-    raised: Binned,
+    scratch: _Scratch,
 ) -> tuple[int, int]:
     """The best of a random few columns, or -1, and its bins that go right.
 
     `noise` is the mean statistic of a useless split, which repeated draws raise above 1.
     """
+    _, _, kinds, starts, ones = features
+    scores, sums, order, raised, place = scratch
+    for i in range(len(rows) if len(ones) else 0):
+        place[rows[i]] = i
     best, best_column, right, tried = -np.inf, -1, 0, 0
     for k in range(min(len(usable), _PATIENCE * limits.max_features)):
         pick = k + int(rng.random() * (len(usable) - k))
         column = usable[pick]
         usable[pick], usable[k] = usable[k], column
         if kinds[column] == FLAG:
-            found, count = splits.split_flag(
-                rows, binned, column, scores, raised, total, limits.min_leaf
-            )
+            if 0 < _LOOKUP_COST * (starts[column + 1] - starts[column]) < len(rows):
+                listed = ones[starts[column] : starts[column + 1]]
+                found, count = splits.split_rare_flag(
+                    rows, listed, place, scores, total, limits.min_leaf
+                )
+            else:
+                found, count = splits.split_flag(
+                    rows, binned, column, scores, raised, total, limits.min_leaf
+                )
             if found >= 0 and found > best:
                 best, best_column, right = found, column, 2 | (2 * count > len(rows)) << MISSING
         else:
@@ -223,14 +258,7 @@ def _choose(
             n_bins = splits.order_bins(sums, by_risk, noise, order)
             max_splits = MISSING if by_risk else limits.max_splits
             found, size, missing_left = splits.best_cut(
-                sums,
-                order,
-                n_bins,
-                total,
-                len(rows),
-                limits.min_leaf,
-                max_splits,
-                rng.random(),
+                sums, order, n_bins, total, len(rows), limits.min_leaf, max_splits, rng.random()
             )
             merit = found - by_risk * _SORTING_GAIN * noise * max(n_bins - 2, 0)
             if found >= 0 and merit > best:

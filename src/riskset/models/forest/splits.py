@@ -101,6 +101,24 @@ def split_flag(
 
 
 @kernel
+def split_rare_flag(
+    rows: Rows, ones: Rows, place: Rows, scores: Singles, total: float, min_leaf: int
+) -> tuple[float, float]:
+    """`split_flag` from the table's rows that hold a 1, where those are fewer than the node's.
+
+    `place` is each of `rows`' position among them, and anything at all for other rows.
+    """
+    residual = expected = count = 0.0
+    for row in ones:
+        i = np.uint32(min(place[row], len(rows) - 1))
+        inside = 1.0 * (rows[i] == row)
+        residual += inside * scores[RESIDUAL, i]
+        expected += inside * scores[EXPECTED, i]
+        count += inside
+    return statistic(residual, expected, count, total, len(rows), min_leaf), count
+
+
+@kernel
 def statistic(
     residual: float, expected: float, count: float, total: float, n_rows: int, min_leaf: int
 ) -> float:
