@@ -8,6 +8,7 @@ from riskset.cohort.features import Features, build_features
 from riskset.cohort.lookup import count_codes, find_codes
 from riskset.cohort.population import Cohort, Population
 from riskset.cohort.rules import CohortRules, FollowUpRules, History, OutcomeRules, whole_days
+from riskset.cohort.sequence_rules import SequenceRules
 from riskset.cohort.summaries import summarize_codes, summarize_visits
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "NamedFeature",
     "OutcomeRules",
     "Population",
+    "SequenceRules",
     "assign_exposure",
     "build_cohort",
     "build_features",

@@ -4,8 +4,14 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from riskset.cohort import CohortRules, ExposureRules, FeatureRules, FollowUpRules, OutcomeRules
-from riskset.cohort.sequences import SequenceRules
+from riskset.cohort import (
+    CohortRules,
+    ExposureRules,
+    FeatureRules,
+    FollowUpRules,
+    OutcomeRules,
+    SequenceRules,
+)
 from riskset.cohort.stages import StageRules
 from riskset.core.errors import InputError
 from riskset.core.settings import Section

@@ -6,20 +6,21 @@ The steps load when they are run, which spares `riskset cohort` a second of impo
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from riskset.cohort import Cohort, assign_exposure, build_cohort, build_features, find_codes
-from riskset.cohort.sequences import build_sequences
 from riskset.cohort.stages import build_transitions
 from riskset.core.errors import InputError
-from riskset.core.sequences import VisitSequences
 from riskset.records import Records, open_records
 from riskset.study.data import StudyData
 from riskset.study.file import check_study, read_study_file
 from riskset.study.results import Results
 from riskset.study.settings import StudyFile
+
+if TYPE_CHECKING:
+    from riskset.core.sequences import VisitSequences
 
 
 class Study:
@@ -61,11 +62,13 @@ class Study:
         """Every baseline feature, with a row per patient in the order of `cohort().table`."""
         return self.data.features.frame()
 
-    def sequences(self, through: float = 0.0) -> VisitSequences:
+    def sequences(self, through: float = 0.0) -> "VisitSequences":
         """Each patient's visits up to the index date, in the order of `cohort().table`.
 
         `through` also gathers that many later days, for forecasts at landmarks.
         """
+        from riskset.cohort.sequences import build_sequences
+
         return build_sequences(self.records, self.cohort(), self.settings.sequences, through)
 
     def transitions(self) -> pl.DataFrame:
