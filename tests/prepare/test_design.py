@@ -128,12 +128,20 @@ def test_an_id_is_refused_although_each_patient_has_many_rows(model):
         model.fit({"id": [f"p{k}" for k in patient]}, y, groups=patient)
 
 
-@pytest.mark.parametrize("usual", [None, "none"])
-def test_scattered_free_text_is_pooled_and_stays_out_of_the_model_file(usual, tmp_path):
+def test_a_few_rare_levels_are_kept_and_an_unseen_one_is_still_an_error():
+    country = [f"rare {k}" if k % 25 == 0 else "usual" for k in range(300)]
+    schema = Table.learn({"country": country}).schema
+    assert len(schema.variables[0].levels) == 13
+    with pytest.raises(rs.InputError, match="'usaul'"):
+        schema.read({"country": ["usaul"]}).column(0)
+
+
+@pytest.mark.parametrize(("usual", "count"), [(None, 12), ("none", 25)])
+def test_scattered_free_text_is_pooled_and_stays_out_of_the_model_file(usual, count, tmp_path):
     X, y = cohort()
-    notes = [f"private {k}" if k % 25 == 0 else usual for k in range(300)]
+    notes = [f"private {k}" if k % (300 // count) == 0 else usual for k in range(300)]
     X = X.with_columns(note=pl.Series(notes))
-    with pytest.warns(rs.RisksetWarning, match="'note' has 12 values that occur only once"):
+    with pytest.warns(rs.RisksetWarning, match=f"'note' has {count} values that occur only once"):
         model = rs.Cox(missing="indicator").fit(X, y)
     assert model.schema_.variables[2].levels[-1] == OTHER
     assert model.predict(X[:1].with_columns(note=pl.lit("new"))) == model.predict(X[:1])

@@ -131,18 +131,16 @@ def test_mistakes_are_explained(text, message):
         expand(text)
 
 
-@pytest.mark.parametrize(
-    ("term", "void"),
-    [("I(site == 'rare')", "I(site == 'rare')"), ("C(site, ref='rare')", "site[rare]")],
-)
-def test_a_named_level_that_a_fold_lacks_is_not_estimable(term, void):
-    X, y = cohort()
+def test_a_named_level_that_a_fold_lacks_is_not_estimable():
+    (X, y), term = cohort(), "I(site == 'rare')"
     X = X.with_columns(site=pl.Series(["rare", "b"] + ["a", "b"] * 149))
     model = rs.Cox(formula=f"age + {term}")
     with pytest.warns(rs.RisksetWarning) as said:
         model.fit(X[1:], y[1:])
     assert "no row of 'site' has it" in str(said[0].message)
-    assert model.aliased_ == (void,)
+    assert model.aliased_ == (term,)
+    with pytest.raises(rs.InputError, match="no level 'rare'"):
+        rs.Cox(formula="C(site, ref='rare')").fit(X[1:], y[1:])
     assert model.predict(X[:1]) == model.predict(X[:1].with_columns(site=pl.lit("a")))
     with pytest.warns(rs.RisksetWarning):
         assert cross_val_score(model, X, y, cv=2, error_score="raise").min() > 0.55

@@ -47,7 +47,7 @@ class Formula:
         return [factor.columns[0] for factor in self.factors if factor.kind == "category"]
 
     def learn_table(self, X: Frame) -> Table:
-        """View the training rows. A level that the formula names may be absent, as from a fold."""
+        """View the training rows. A level in a comparison may be absent, as from a fold."""
         table = Table.learn(as_columns(X, "X", self.columns), self.categories)
         named: dict[str, list[str]] = {}
         for column, level in (pair for factor in self.factors for pair in factor.levels):
@@ -57,8 +57,7 @@ class Formula:
                 if variable.levels and level not in variable.levels:
                     warn(
                         f"The formula names the level {level!r}, but no row of {variable.name!r} "
-                        "has it, so it is not estimable and cannot be the reference. "
-                        + suggestion(level, variable.levels)
+                        f"has it, so it is not estimable. {suggestion(level, variable.levels)}"
                     )
         return table.with_levels(named)
 

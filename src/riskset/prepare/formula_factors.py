@@ -55,9 +55,7 @@ class Factor:
 
     @property
     def levels(self) -> list[tuple[str, str]]:
-        """The columns and levels that it names, in comparisons or as the reference."""
-        if "ref" in self.options:
-            return [(self.columns[0], self.options["ref"])]
+        """The columns and levels that it names in comparisons."""
         return [leaf[1:] for leaf in _leaves(self.expression) if leaf[0] == "level"]
 
 
@@ -114,11 +112,10 @@ class FactorCoding:
             spline = Spline.learn(values, factor.name, factor.kind == "ns", **factor.options)
             names = tuple(f"{factor.name}[{k + 1}]" for k in range(spline.width))
             return cls(factor, names, spline=spline)
-        variable, values = _column(table, factor.columns[0])
+        variable = _column(table, factor.columns[0])[0]
         if factor.expression[0] != "column" or not variable.levels:
             return cls(factor, (factor.name,))
         first = _position(variable, factor.options.get("ref", variable.levels[0]))
-        first = first if first in values else 0  # A level without rows cannot be the reference.
         levels = (first, *(k for k in range(len(variable.levels)) if k != first))
         return cls(factor, tuple(f"{variable.name}[{variable.levels[k]}]" for k in levels), levels)
 

@@ -31,8 +31,8 @@ OTHER = "(other)"
 """The level that pools a column's one-off values, and takes any value new to it."""
 
 _MANY_NUMBERS = 20  # Text with more distinct numbers than this is a measurement, not a code.
-_FEW_WORDS = 4  # Text with up to this many values, or one-off values, is taken as it is.
-_FEW_LEVELS = 20  # The same for a declared category, such as the bins of a small table.
+_FEW_WORDS = 4  # Text with up to this many values is a category, however few its rows.
+_FEW_LEVELS = 20  # The same for a declared category, and the most one-off values in either.
 
 
 @dataclass(frozen=True)
@@ -301,10 +301,12 @@ def _levels(column: pl.Series, name: str) -> tuple[str, ...]:
     few = _FEW_WORDS if is_text else _FEW_LEVELS
     if len(distinct) > MAX_LEVELS or len(distinct) > max(few, (len(column) - 1) / 2):
         raise _identifier_error(name, len(distinct), len(column), "row")
-    if len(distinct) > few and (once := present.unique_counts() == 1).sum() > few:
+    once = present.unique_counts() == 1
+    if once.sum() > (few if once.all() else _FEW_LEVELS):
         warn(
-            f"Column {name!r} has {once.sum():,} values that occur only once, as in free "
-            f"text. They are pooled as {OTHER!r}. To choose the levels, group the values yourself."
+            f"Column {name!r} has {once.sum():,} values that occur only once, as in free text. "
+            f"They are pooled as {OTHER!r}, which any new value will join. To choose the levels, "
+            "group the values yourself."
         )
         return tuple(dict.fromkeys([*level_names(distinct.filter(~once).sort()), OTHER]))
     return tuple(level_names(distinct.sort()))
