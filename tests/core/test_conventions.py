@@ -24,7 +24,7 @@ def answers(y, time):
         rs.concordance(y, D.risk, cause=1).estimate,
         rs.calibration(y, D.risk, time, cause=1).observed,
         *cox.coef_,
-        cox.predict_risk(X, 1.01 * time)[0, 0],
+        cox.predict_risk(X, time)[0, 0],
     ]
 
 

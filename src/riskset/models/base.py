@@ -18,6 +18,7 @@ from riskset.core.outcome import (
     enters_late,
     resolve_cause,
 )
+from riskset.curves.steps import nudged
 from riskset.metrics import concordance
 from riskset.prepare.folds import patient_numbers
 from riskset.prepare.table import UNKNOWN, Columnar, Predictors, Table
@@ -73,13 +74,15 @@ class SurvivalModel(BaseEstimator, ABC):
         """The risk of every cause at once: `causes_` x patients x times."""
         check_is_fitted(self)
         asked = as_times(times)
-        if (late := asked > self.max_time_).any():
+        if (late := nudged(asked, -1) > self.max_time_).any():
             raise InputError(
                 f"Follow-up in training ends at {self.max_time_:g}, so risk at "
                 f"{listing(asked[late])} is unknown. Ask for times from 0 to {self.max_time_:g}."
             )
         ascending, position = np.unique(asked, return_inverse=True)
-        incidence = self._incidence(X, ascending)
+        # An event at 0.8 has happened by 0.1 + 0.7, which rounds to less.
+        reached = np.maximum.accumulate(nudged(ascending)).clip(max=self.max_time_)
+        incidence = self._incidence(X, reached)
         return incidence if np.array_equal(asked, ascending) else incidence[:, :, position]
 
     def score(self, X: Predictors, y: Outcome, sample_weight: Vector | None = None) -> float:
