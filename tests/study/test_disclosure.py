@@ -85,7 +85,7 @@ def test_the_rates_do_not_show_a_count_that_the_endings_hide(counts):
     causes = {1: "outcome", 2: "death"}
     attrition = pl.DataFrame({"step": ["all"], "excluded": 0, "remaining": len(table)})
     cohort = Cohort(table, attrition, None, causes, FollowUpRules(), None)
-    endings = CohortSummary(cohort, {}, {}, "", "").shareable(RULE)["endings"]
+    endings = CohortSummary(cohort, {}, {}, "").shareable(RULE)["endings"]
     shown = {row["reason"]: row["patients"] for row in endings}
     shown |= CodedIncidence(cohort.outcome, causes).shareable(RULE)["rates"][:, :2].rows()
     assert_safe(counts, list(shown.values()))

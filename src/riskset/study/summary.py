@@ -34,7 +34,6 @@ class CohortSummary(Printable):
     design: Mapping[str, str]
     codes: Mapping[str, pl.DataFrame]
     title: str
-    period_caution: str
 
     @classmethod
     def of(cls, data: StudyData) -> "CohortSummary":
@@ -47,7 +46,7 @@ class CohortSummary(Printable):
         sets = {"Index": data.cohort_rules.index, "Outcome": data.outcome_rules.event}
         codes = {role: count_codes(data.records, own) for role, own in sets.items() if own}
         title = _title(data.outcome_rules, codes)
-        return cls(data.cohort, design, codes, title, data.records.period_caution)
+        return cls(data.cohort, design, codes, title)
 
     def shareable(self, disclosure: Disclosure) -> Document:
         table, follow_up = self.cohort.table, self.cohort.follow_up
@@ -57,7 +56,7 @@ class CohortSummary(Printable):
         cautions = {
             _LAST_VISIT: follow_up.until == "last_visit" and follow_up.grace is None,
             _BEFORE_GAP: follow_up.gap_censors_at == "last_visit",
-            self.period_caution: self.period_caution and follow_up.until == "observation_end",
+            **dict.fromkeys(self.cohort.cautions, True),
         }
         return {
             "patients": patients,
