@@ -212,6 +212,14 @@ def test_a_level_with_few_cases_is_hidden_with_one_more_to_cover_it():
     assert "<tiny>" not in page
 
 
+def test_a_level_that_one_patient_has_is_not_named():
+    note = pl.Series(["P0017", "P0018", *["none"] * 498])
+    data = rs.simulate.misclassified_cohort(500).with_columns(note=note)
+    document = shared(data, ["x1", "note"], sensitivity=0.85, specificity=0.9)
+    assert document["association"]["hidden_terms"] == ["note: some levels"]
+    assert "P001" not in json.dumps(document) + render(document)
+
+
 def test_a_small_count_of_charts_hides_the_accuracy_that_would_give_it_away():
     data = rs.simulate.misclassified_cohort(2_000)
     rank = pl.int_range(pl.len()).over("flagged", "truth")

@@ -11,6 +11,7 @@ import polars as pl
 
 from riskset.association import Association, corrected_association
 from riskset.association.result import INTERVAL_NAMES
+from riskset.core.arrays import Bools, Ints
 from riskset.core.display import Printable
 from riskset.core.errors import RisksetWarning
 from riskset.core.progress import step
@@ -29,13 +30,28 @@ _METHODS = {
     "sampling.",
     "naive": "The recorded outcome was taken as true.",
 }
-# The exact messages of these quote shares from which small counts could follow.
-_WITHOUT_NUMBERS = {
+# The exact messages of these quote shares from which small counts could follow, or rare levels.
+_WITHOUT_DETAIL = {
     "flagged_share": "The stated accuracy does not fit the share of patients who are flagged, "
     "which must lie between 1 − specificity and sensitivity. Use values that hold here.",
+    "runaway": "The fit ran away, and gives no finite estimate for some terms. Turn on the "
+    "penalty, or merge sparse levels.",
     "prior_tail": "The fit pulls sensitivity or specificity far from what was expected. Either the "
     "expectation is wrong, or the logistic model is. Compare the fixed-accuracy fit.",
 }
+
+
+@dataclass(frozen=True)
+class _Split:
+    """A flag or category: its terms, and patients by level (reference first) and by outcome."""
+
+    terms: list[str]
+    counts: Ints
+
+    def small_terms(self, disclosure: Disclosure) -> list[str]:
+        """A naive ratio and its error give away the four counts behind them."""
+        reference, *levels = (None in row for row in disclosure.table(self.counts)[:-1])
+        return [term for term, hide in zip(self.terms, levels, strict=True) if hide or reference]
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,9 +61,8 @@ class OddsRatios(Printable):
     Attributes
     ----------
     terms
-        Each slope's `label`, and the rise `per` which its ratio is shown.
-    splits
-        For each flag or category: its terms, and patients by level (reference first) and outcome.
+        Each slope's `label`, a `vague_label` that names no level, and the rise `per` which its
+        ratio is shown.
     charts
         Reviewed charts by flag (rows) and by true status, each with 1 first.
     cells
@@ -59,8 +74,8 @@ class OddsRatios(Printable):
 
     association: Association
     terms: pl.DataFrame
-    splits: list[tuple[list[str], Any]]
-    charts: Any = None
+    splits: list[_Split]
+    charts: Ints | None = None
     cells: Sequence[int] = ()
     window: Window | None = None
     cautions: tuple[str, ...] = ()
@@ -105,18 +120,19 @@ class OddsRatios(Printable):
         }
         if disclosure.is_small(fit.flagged, fit.patients - fit.flagged):
             return counts | {"method": fit.method, "fits": {}}
-        hidden = pl.col("term").is_in(self._small_terms(disclosure))
+        small = [term for split in self.splits for term in split.small_terms(disclosure)]
+        hidden = pl.col("term").is_in(small)
         shown = self.ratios().filter(~hidden)
         # The expected accuracy is cut to fit each flagged share, and so can give that away.
         exact = counts["flagged"] is not None and not disclosure.is_small(*self.cells)
-        doubts = [_WITHOUT_NUMBERS.get(doubt.kind, doubt.message) for doubt in fit.diagnostics]
+        doubts = [_WITHOUT_DETAIL.get(doubt.kind, doubt.message) for doubt in fit.diagnostics]
         return counts | {
             "method": fit.method,
             "fits": {
                 method: rows.drop("method")
                 for (method,), rows in shown.group_by("method", maintain_order=True)
             },
-            "hidden_terms": self.terms.filter(hidden)["label"],
+            "hidden_terms": self._hidden_labels(hidden, disclosure),
             "charts": self._shared_charts(disclosure),
             "accuracy": self._shared_accuracy(exact),
             "over_accuracy": self._over_accuracy(shown["term"][0], exact) if len(shown) else None,
@@ -128,13 +144,12 @@ class OddsRatios(Printable):
         labelled = fits.join(self.terms, "term", maintain_order="left")
         return labelled.select(*keys, "term", "label", "per", pl.col(RATIOS) ** pl.col("per"), "p")
 
-    def _small_terms(self, disclosure: Disclosure) -> list[str]:
-        """A naive ratio and its error give away the four counts behind them."""
-        small = []
-        for names, counts in self.splits:
-            reference, *levels = (None in row for row in disclosure.table(counts)[:-1])
-            small += [name for name, hide in zip(names, levels, strict=True) if hide or reference]
-        return small
+    def _hidden_labels(self, hidden: pl.Expr, disclosure: Disclosure) -> pl.Series:
+        """The name of a level that few patients have could identify them."""
+        rare = [s for s in self.splits if disclosure.is_small(*s.counts.sum(axis=1))]
+        unnamed = pl.col("term").is_in([term for split in rare for term in split.terms])
+        label = pl.when(unnamed).then("vague_label").otherwise("label")
+        return self.terms.filter(hidden).select(label).to_series().unique(maintain_order=True)
 
     def _shared_charts(self, disclosure: Disclosure) -> list[list[int | None]] | None:
         if self.charts is None:
@@ -206,8 +221,8 @@ class OddsRatios(Printable):
 
 
 def _describe(
-    view: Table, labels: Mapping[str, str], unflagged: Any
-) -> tuple[pl.DataFrame, list[tuple[list[str], Any]]]:
+    view: Table, labels: Mapping[str, str], unflagged: Bools
+) -> tuple[pl.DataFrame, list[_Split]]:
     design = Design.learn(view, "indicator")
     rows, splits = [], []
 
@@ -224,20 +239,23 @@ def _describe(
         )
         per = round_step(columns[0]) if measured else 1.0
         for term in terms:
-            name = labels.get(variable.name, variable.name)
+            name = vague = labels.get(variable.name, variable.name)
             if term.kind == "level":
                 name += f": {variable.levels[term.level]} against {variable.levels[0]}"
-            elif term.kind == "missing" or variable.kind == "number":
-                name += ": missing" if term.kind == "missing" else f", per {per:g}"
-            rows.append((term.name, name, per))
+                vague += ": some levels"
+            elif term.kind == "missing":
+                name = vague = f"{name}: missing"
+            elif variable.kind == "number":
+                name = vague = f"{name}, per {per:g}"
+            rows.append((term.name, name, vague, per))
         if not measured:
             levels = [column == column.max() for column in columns]
             counts = _by_outcome([~np.any(levels, axis=0), *levels], unflagged)
-            splits.append(([term.name for term in terms], counts))
-    schema = {"term": pl.String, "label": pl.String, "per": pl.Float64}
+            splits.append(_Split([term.name for term in terms], counts))
+    schema = {"term": pl.String, "label": pl.String, "vague_label": pl.String, "per": pl.Float64}
     return pl.DataFrame(rows, schema, orient="row"), splits
 
 
-def _by_outcome(members: Sequence[Any], unflagged: Any) -> Any:
+def _by_outcome(members: Sequence[Bools], unflagged: Bools) -> Ints:
     """For each set of patients, how many are flagged and how many are not."""
     return np.array([np.bincount(unflagged[inside], minlength=2) for inside in members])
