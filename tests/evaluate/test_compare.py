@@ -1,3 +1,4 @@
+import warnings
 from datetime import date, timedelta
 
 import joblib
@@ -8,6 +9,7 @@ from scipy import sparse
 from sklearn.pipeline import make_pipeline
 
 import riskset as rs
+from riskset.evaluate import scoring
 from riskset.evaluate.lineup import PAPER
 from riskset.evaluate.splits import TRAINING, resolve_split
 from tests.models.test_contract import cohort
@@ -104,14 +106,94 @@ def test_patients_scored_by_different_fits_are_never_compared():
     site = (Y["event"] == 1) ^ (np.arange(len(Y)) % 4 == 0)
     flat = {"flat": rs.AgeCurves()}
     found = compare(flat, X.with_columns(age=50.0), split=rs.split_by_site(site))
-    assert found.table.select("concordance", "auc").row(0) == pytest.approx((0.5, 0.5))
+    assert found.table.select("concordance", "uno", "auc").row(0) == pytest.approx((0.5,) * 3)
+    assert found.table["slope"].item() is None
+
+
+def test_the_slope_by_site_is_that_within_the_sites():
+    rng = np.random.default_rng(0)
+    site, x = np.arange(3000) % 3, rng.normal(size=(3000, 1))
+    y = rs.outcome(rng.exponential(6 / np.exp(0.6 * x[:, 0] + 0.6 * (site - 1))), np.ones(3000))
+    found = compare({"cox": rs.Cox()}, x, y, split=rs.split_by_site(site), n_resamples=20)
+    risk = found.predictions()["risk"].to_numpy()
+    within = np.mean([rs.calibration(y[site == k], risk[site == k], 2).slope for k in range(3)])
+    assert found.table["slope"].item() == pytest.approx(within, abs=0.1)
+    assert rs.calibration(y, risk, 2).slope < within - 0.3
+
+
+def test_a_site_without_events_is_tested_and_leaves_no_measure_undefined():
+    site = np.where((Y["event"] == 0) & TEST, 2, np.arange(len(Y)) % 2)
+    found = compare({"cox": COX["all"]}, split=rs.split_by_site(site))
+    assert np.isfinite(found.metrics.drop("model", "metric").to_numpy()).all()
+    assert found.importance(n_repeats=2).table["importance"].is_finite().all()
+
+
+def test_resampling_part_of_many_patients_gives_the_errors_of_them_all(monkeypatch):
+    monkeypatch.setattr(scoring, "_ENOUGH_PATIENTS", 150)
+    monkeypatch.setattr(scoring, "_ENOUGH_CASES", 10)
+    found = compare({"cox": COX["all"]}, split=0.7, n_resamples=80)
+    whole = rs.concordance(found.held_out.y, found.predictions()["score"], cause=1)
+    row = found.metrics.row(0, named=True)
+    assert row["estimate"] == pytest.approx(whole.estimate)
+    assert row["se"] == pytest.approx(whole.se, rel=0.25)  # Unscaled, it would be twice as large.
+
+
+def test_patients_may_all_enter_after_time_zero():
+    y = rs.outcome(Y["time"] + 1, Y["event"], np.ones(len(Y)))
+    late, plain = compare(y=y, horizon=3).table, compare().table
+    for metric in "concordance", "uno", "auc", "brier", "slope":
+        assert late[metric].to_list() == pytest.approx(plain[metric].to_list())
+    # The integral starts at the first exit.
+    assert late["integrated_brier"][0] == pytest.approx(plain["integrated_brier"][0], rel=0.03)
+
+
+def test_a_column_constant_or_collinear_in_one_fold_is_named_once_and_the_fits_carry_on():
+    site = np.arange(len(Y)) % 3
+    table = X.select("age", local=(site == 0) * X["flag"].to_numpy(), twin=2 * pl.col("age"))
+    models = {"cox": rs.Cox(), "net": rs.CoxNet(penalty=0.01)}
+    with pytest.warns(rs.RisksetWarning) as heard:
+        found = compare(models, table, split=rs.split_by_site(site), n_jobs=2)
+    (message,) = (str(warning.message) for warning in heard)
+    assert message.startswith("In a fit of 'cox': Not estimable: 'local', 'twin'.")
+    assert (found.table["lower"] > 0.6).all()
+    with pytest.warns(rs.RisksetWarning, match="Not estimable: 'twin'"):
+        assert found.models["cox"].aliased_ == ("twin",)
+
+
+def test_comparing_leaves_the_warning_filters_as_they_were():
+    before = list(warnings.filters), warnings.showwarning
+    compare({"tuned": rs.TunedModel(COX["age"], {"ridge": [0, 1]}, n_jobs=2)}, n_jobs=2)
+    assert (warnings.filters, warnings.showwarning) == before
+
+
+def test_the_imputer_is_refitted_in_each_fold_without_test_rows_or_outcome():
+    site = np.arange(len(Y)) % 2
+    model = make_pipeline(rs.ChainedImputer(1, n_iter=1), rs.Cox(cause=1))
+    found = compare({"imputed": model}, split=rs.split_by_site(site)).predictions()
+    for k in range(2):
+        imputer = rs.ChainedImputer(1, n_iter=1).fit(X.filter(site != k))
+        cox = rs.Cox(cause=1).fit(imputer.transform(X.filter(site != k)), Y[site != k])
+        by_hand = cox.predict_risk(imputer.transform(X.filter(site == k)), 2)[:, 0]
+        np.testing.assert_allclose(found.filter(fold=k)["risk"], by_hand)
+
+
+def test_the_times_that_compare_chooses_stay_inside_follow_up():
+    # The 30th event, at which risks would rank patients, comes after the training patients end.
+    events = np.flatnonzero(Y["event"] == 1)
+    events = events[np.argsort(Y["time"][events])]
+    event = np.where(np.isin(np.arange(len(Y)), events[20:-10]), 0, Y["event"])
+    test = TEST | (Y["time"] > 2)
+    found = compare({"age": COX["age"]}, y=rs.outcome(Y["time"], event), split=test, horizon=1)
+    assert Y["time"][events[-1]] > found.models["age"].max_time_
+    assert (found.held_out.times[0], found.held_out.times[-1]) == (0, 1)
+    assert found.table["concordance"].item() > 0.5
 
 
 def test_columns_chosen_from_the_data_are_chosen_on_training_rows():
     seen = []
     compare(X=lambda rows: seen.append(rows) or X)
-    assert seen
-    assert all(np.array_equal(rows, np.flatnonzero(~TEST)) for rows in seen)
+    (rows,) = seen  # Once for both models.
+    assert np.array_equal(rows, np.flatnonzero(~TEST))
 
 
 def test_matrices_and_pipelines_are_accepted():
@@ -151,6 +233,12 @@ def test_splits_by_time_and_site():
         False,
     ]
     assert (rs.split_by_time(days, date(2020, 1, 4)).folds == 0).sum() == 3
+    assert (rs.split_by_time(days, "2020-01-04").folds == 0).sum() == 3
+    assert rs.split_by_time([2019, 2020], 2019.5).folds.tolist() == [[TRAINING, 0]]
+    for dates, first in (days, 2020), ([2019, 2020], days[0]), (days, "04/01/2020"):
+        with pytest.raises(rs.InputError, match="like the split's dates"):
+            rs.split_by_time(dates, first)
+    assert rs.split_by_site([1.0, 2.0], 1).folds.tolist() == [[0, TRAINING]]
     assert rs.split_by_site(["b", "a", "b"], "b").folds.tolist() == [[0, TRAINING, 0]]
     found = compare(split=rs.split_by_site(np.arange(len(Y)) % 4))
     assert found.predictions()["fold"].to_list() == (np.arange(len(Y)) % 4).tolist()
@@ -166,6 +254,11 @@ def test_splits_by_time_and_site():
         ({"horizon": 0}, "No test patient has the event by the horizon 0"),
         ({"split": TEST | (Y["time"] > 1.5)}, "training patients can end as early"),
         ({"split": 3}, "split must be"),
+        ({"split": "time"}, "pass split=split_by_time"),
+        ({"random_state": None}, "random_state must be"),  # Resamples would not be paired.
+        ({"n_jobs": 0}, "n_jobs must be"),
+        ({"models": [rs.Cox()]}, "Give each estimator a name"),
+        ({"models": {"bins": rs.Discretizer()}}, "must be an estimator with predict_risk"),
         ({"models": ["coxnett"]}, "Did you mean 'coxnet'"),
         (
             {"models": {"plain": rs.Cox()}},

@@ -67,3 +67,39 @@ def test_missingness_curves_part_the_patients_by_having_a_value():
     curves = rs.missingness_curves(X, Y, "lab", cause=1).at(1)
     gaps = rs.cumulative_incidence(Y[X["lab"].is_null().to_numpy()]).at(1)
     assert curves.filter(group="missing").drop("group").equals(gaps)
+
+
+def test_importance_uses_its_horizon_and_weights():
+    model, some = fitted("cox"), np.arange(len(Y)) % 2
+    found = rs.permutation_importance(model, X, Y, variables="age", horizon=2, weights=some)
+    risk = model.predict_risk(X, 2)[:, 0]
+    assert found.concordance == pytest.approx(
+        rs.concordance(Y, risk, cause=1, weights=some).estimate
+    )
+    one_cause = rs.outcome(Y["time"], Y["event"] == 1)
+    with pytest.raises(rs.InputError, match="Follow-up in training ends"):
+        rs.permutation_importance(model, X, one_cause, horizon=99)
+
+
+def test_a_variable_that_a_selected_model_left_out_has_no_importance():
+    model = rs.SelectedModel(rs.Cox(cause=1), ["age", "flag"]).fit(X, Y)
+    found, direct = (rs.permutation_importance(own, X, Y).table for own in (model, model.model_))
+    assert found.equals(direct)
+    assert found["importance"].to_list()[2:] == [0, 0]
+
+
+def test_effects_are_taken_at_codes_that_occur_and_across_a_rare_count():
+    table = X.select("age", stage=np.arange(len(Y)) % 3 * 10, stays=np.arange(len(Y)) - 785)
+    table = table.with_columns(pl.col("stays").clip(0))
+    model = rs.Cox(formula="age + C(stage) + stays", cause=1).fit(table, Y)
+    for effect in (
+        rs.cox_effect(model, table, "stage"),
+        rs.partial_dependence(model, table, "stage", 1),
+    ):
+        assert effect.table["value"].to_list() == [0, 10, 20]
+    assert rs.cox_effect(model, table, "stays").table["value"].to_list() == list(range(15))
+
+
+def test_a_stratum_is_not_given_a_hazard_ratio_of_one():
+    with pytest.raises(rs.InputError, match="No term of the model changes with 'smoking'"):
+        rs.cox_effect(fitted("cox_strata"), X, "smoking")

@@ -117,7 +117,8 @@ def _last_step(model: Any) -> tuple[str, Any]:
 @contextmanager
 def held_warnings() -> Iterator[list[str]]:
     """Collect the messages of this thread's `RisksetWarning`s, in place of issuing them."""
-    token = _held.set(messages := [])
+    messages: list[str] = []
+    token = _held.set(messages)
     try:
         # The filters belong to the process, so only the outermost block may change them.
         if hasattr(show := warnings.showwarning, "holds"):

@@ -15,6 +15,7 @@ from scipy.special import expit, logit, ndtri
 from riskset.core.arrays import Bools, Floats, Ints
 from riskset.core.errors import InputError
 from riskset.core.outcome import Outcome, enters_late
+from riskset.evaluate.splits import count_patients
 from riskset.metrics import (
     Calibrator,
     ComparablePairs,
@@ -206,7 +207,7 @@ def _enough_of(test: HeldOut, rng: np.random.Generator) -> tuple[HeldOut, Bools 
     Late entrants are all kept, since a few early ones can carry much of the error.
     """
     known = Horizon(test.y, test.cause, float(test.times[-1]))
-    rarer = min(len(np.unique(test.patient[rows])) for rows in (known.is_case, known.is_free))
+    rarer = min(count_patients(test.patient[rows]) for rows in (known.is_case, known.is_free))
     share = max(_ENOUGH_PATIENTS / test.n_patients, _ENOUGH_CASES / max(rarer, 1))
     if share >= 1 or enters_late(test.y):
         return test, slice(None)

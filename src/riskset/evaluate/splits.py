@@ -1,6 +1,7 @@
 """Which patients a model learns from, and which it is judged on."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -55,24 +56,20 @@ def split_by_time(dates: Vector, first_test: Any = None) -> Split:
     `dates` may be dates or numbers. Training patients keep all their follow-up.
     """
     column = as_series(dates, "The split's dates")
-    if not (column.dtype.is_temporal() or column.dtype.is_numeric()) or not (
-        0 < column.count() == len(column)
-    ):
+    is_ordered = column.dtype.is_temporal() or column.dtype.is_numeric()
+    if not is_ordered or column.has_nulls() or column.is_empty():
         raise InputError("A split by time needs a date or a number in every row.")
     if first_test is None:
         first_test = column.sort()[2 * len(column) // 3]
-    try:
-        moment = datetime.fromisoformat(first_test) if isinstance(first_test, str) else first_test
+    with suppress(ValueError, pl.exceptions.PolarsError):
+        moment: Any = datetime.fromisoformat(first_test) if type(first_test) is str else first_test
         first = as_series(np.atleast_1d(moment), "first_test", 1)
-        # Polars would take 2020 for a day in 1975.
-        later = column >= first if first.dtype.is_numeric() == column.dtype.is_numeric() else None
-    except (ValueError, pl.exceptions.PolarsError):
-        later = None
-    if later is None:
-        raise InputError(
-            f"first_test must be like the split's dates, such as {column[0]}, not {first_test!r}."
-        )
-    return _holdout(later.to_numpy(), "a split by calendar time, testing on the latest patients")
+        if first.dtype.is_numeric() == column.dtype.is_numeric():  # Or 2020 is a day in 1975.
+            later = (column >= first).to_numpy()
+            return _holdout(later, "a split by calendar time, testing on the latest patients")
+    raise InputError(
+        f"first_test must be like the split's dates, such as {column[0]}, not {first_test!r}."
+    )
 
 
 def split_by_site(sites: Vector, test: Any = None) -> Split:
@@ -113,6 +110,11 @@ def resolve_split(split: Any, y: Outcome, cause: int, patient: Ints, seed: int) 
     return split
 
 
+def count_patients(patient: Ints) -> int:
+    """How many different ones there are among these numbers."""
+    return int(np.count_nonzero(np.bincount(patient)))
+
+
 def _drawn(scheme: str, y: Outcome, cause: int, patient: Ints, rng: np.random.Generator) -> Split:
     if scheme in ("time", "site"):
         raise InputError(f"For a split by {scheme}, pass split=split_by_{scheme}(...).")
@@ -120,7 +122,7 @@ def _drawn(scheme: str, y: Outcome, cause: int, patient: Ints, rng: np.random.Ge
     cases = patient[y["event"] == cause]
     once = scheme == "random" or (scheme == "auto" and len(cases) >= _FEW_EVENTS)
     n_folds = 3 if once else _FOLDS
-    if (count := len(np.unique(cases))) < n_folds:
+    if (count := count_patients(cases)) < n_folds:
         raise InputError(
             f"Only {plural(count, 'patient')} had the event, too few for {n_folds} folds that "
             "each need one. Follow more patients, or for longer."

@@ -1,5 +1,6 @@
 """The base of estimators that choose how to fit another model, by cross-validation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -21,7 +22,7 @@ from riskset.models.base import SurvivalModel
 from riskset.prepare.folds import assign_folds, patient_numbers
 from riskset.prepare.table import Predictors
 
-Folds: TypeAlias = list[tuple[Ints, Ints]]
+Folds: TypeAlias = Sequence[tuple[Ints, Ints]]
 """The training and test rows of each fold."""
 
 

@@ -24,6 +24,8 @@ from riskset.report.figures import (
 )
 
 _ACROSS = 3
+_LETTERS = 28  # What fits side by side under a panel.
+_LONG_LEVEL = r"(?s)^(.{15}).{2,}$"
 
 
 def figures(data: Row) -> dict[str, Figure]:
@@ -105,7 +107,13 @@ def _importance(rows: Sequence[Row]) -> Figure:
 def _effects(effects: Sequence[Row], measure: str) -> Figure:
     figure, panels = _small_multiples(effects, measure)
     for ax, effect in zip(panels, effects, strict=True):
-        draw_effect(ax, pl.DataFrame(effect["points"], infer_schema_length=None))
+        points = pl.DataFrame(effect["points"], infer_schema_length=None)
+        if points["value"].dtype == pl.String:
+            points = points.with_columns(pl.col("value").str.replace(_LONG_LEVEL, "$1…"))
+            if max(len(level or "missing") for level in points["value"]) * len(points) > _LETTERS:
+                ax.tick_params("x", labelrotation=90)
+                figure.set_figheight(3.2 * math.ceil(len(effects) / _ACROSS))
+        draw_effect(ax, points)
     return figure
 
 

@@ -146,12 +146,9 @@ class StoredPredictor:
             and outcome.model_copy(update={"name": recipe.outcome.name}) != recipe.outcome
         ):
             yield "The file's [outcome] is not the model's, which the risks are still of."
-        coded = [own for own in recipe.columns if own.kind not in ("age", "static")]
-        if absent := [own.label for own in coded if not X[own.name].ne(0).any()]:
-            yield (
-                f"No patient has a record for {len(absent):,} of the study's "
-                f"{plural(len(coded), 'coded feature')}: {listing(absent)}."
-            )
+        named = [own.name for own in recipe.columns if own.kind == "named"]
+        if absent := [name for name in named if not X[name].ne(0).any()]:
+            yield f"No patient has a record for {listing(absent, 10)}. Check the codes."
 
     def _risks(self, X: Any) -> pl.DataFrame:
         risks = self.model.predict_risk(X, list(self.horizons.values()))

@@ -12,6 +12,7 @@ from riskset.evaluate.comparison import Comparison
 from riskset.evaluate.lineup import LINEUP
 from riskset.evaluate.scoring import METRICS
 from riskset.evaluate.selection import SelectedModel
+from riskset.evaluate.splits import count_patients
 from riskset.metrics.bands import quantile_groups
 from riskset.study.disclosure import Disclosure
 from riskset.study.prediction.explanation import Explanation, inside
@@ -135,5 +136,5 @@ class ModelComparison(Printable):
 
 def cases_and_others(is_case: Bools, patient: Ints) -> Ints:
     """How many patients have a row that is a case, and how many have none."""
-    cases = len(np.unique(patient[is_case]))
-    return np.array([cases, len(np.unique(patient)) - cases])
+    cases = count_patients(patient[is_case])
+    return np.array([cases, count_patients(patient) - cases])

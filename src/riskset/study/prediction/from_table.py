@@ -21,7 +21,6 @@ from riskset.study.disclosure import Disclosure
 from riskset.study.prediction.explanation import explain
 from riskset.study.prediction.findings import ModelComparison, cases_and_others
 from riskset.study.prediction.ready import ID_NAMES, ReadyTable, size_in_words
-from riskset.study.prediction.recipe import Recipe
 from riskset.study.prediction.screening import check_predictors, is_serial_number
 from riskset.study.results import Document, Results, StoredModel
 
@@ -107,7 +106,7 @@ def compare_table(path: Path, request: TableRequest, options: TableOptions) -> R
         "cohort": TableSummary(y, comparison.patients, _design(request, X, named, left_out)),
         "prediction": ModelComparison(comparison, f"time {request.horizon:g}", explanation),
     }
-    recipe = Recipe(horizon=request.horizon).stored()
+    recipe = {"horizon": request.horizon}  # A `Recipe`, without the cost of importing its rules.
     models = {name: StoredModel(model, recipe) for name, model in comparison.models.items()}
     return Results(
         f"Risk prediction in {path.name}", parts, request.seed, request.min_count, models

@@ -9,7 +9,7 @@ import polars as pl
 from riskset.core.errors import InputError, listing, plural, suggestion, warn
 from riskset.core.table_files import folded, open_table
 from riskset.core.table_options import TableOptions
-from riskset.core.tables import parse_columns
+from riskset.core.tables import find_column, parse_columns
 from riskset.models.pipeline import first_reader
 from riskset.prepare.table import Variable
 from riskset.study.prediction.ready import ID_NAMES, ReadyTable
@@ -29,11 +29,9 @@ def read_new_rows(
             f"{path} lacks {plural(len(absent), 'column')} that the model needs: "
             f"{listing(absent, 20)}. {suggestion(absent[0], file.columns)}"
         )
-    ids = [patient] if patient else ID_NAMES
+    others = [find_column(file.columns, name, str(path)) for name in others]
+    ids = [find_column(file.columns, patient, str(path))] if patient else ID_NAMES
     wanted = {folded(name) for name in (*ids, *others, *(own.name for own in variables))}
-    ready = ReadyTable(path, pl.DataFrame(schema=file.columns), options)
-    for name in filter(None, [patient, *others]):
-        ready.name(name)  # A misspelt one is best answered from all the file's columns.
     labels = [own.name for own in variables if own.kind == "category"]
     columns = [name for name in file.columns if folded(name) in wanted]
     ready = ReadyTable(path, parse_columns(file, columns, ids=[*ids, *labels]), options)
@@ -59,7 +57,13 @@ def _as_trained(column: pl.Series, variable: Variable) -> pl.Series:
         return _respelt(column, variable.levels)
     if variable.kind == "flag" and not column.dtype.is_numeric():
         words = _plain(column)
-        return words.cast(pl.Int8) if words.is_in(["0", "1"]).all() else column
+        if len(strays := column.filter(~words.is_in(["0", "1"]))):
+            raise InputError(
+                f"Column {column.name!r} held 0 and 1 in training, but has "
+                f"{listing(strays.unique().sort())} in {plural(len(strays), 'row')}. "
+                "Write 1 or 0 (or yes or no), or leave the cell empty."
+            )
+        return words.cast(pl.Int8)
     if variable.kind == "flag" and (others := ((column != 0) & (column != 1)).sum()):
         warn(
             f"Column {column.name!r} held only 0 and 1 in training, but has other values in "
