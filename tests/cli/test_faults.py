@@ -1,8 +1,11 @@
-"""A wrong path or a kill costs neither earlier results nor the user's data."""
+"""A wrong path, a full disk or a kill costs neither earlier results nor the user's data."""
 
+import errno
+import io
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -49,6 +52,20 @@ def test_a_command_may_write_over_its_own_table(tmp_path, name):
     check_not_data(tmp_path / name, "risk(_.+)?")
     with pytest.raises(InputError, match="another table"):
         check_not_data(tmp_path / name, "time|event")
+
+
+@pytest.mark.parametrize("name", ["cohort.csv", "cohort.parquet"])
+def test_a_full_disk_is_bad_input_and_leaves_the_earlier_file(tmp_path, name, monkeypatch):
+    class FullDisk(io.BytesIO):
+        def write(self, content):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    (tmp_path / name).write_text("earlier")
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "open", lambda *_: FullDisk())
+        with pytest.raises(InputError, match="No space left"):
+            write_table(pl.DataFrame({"id": ["a"]}), tmp_path / name)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
 @posix

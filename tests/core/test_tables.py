@@ -5,6 +5,7 @@ from datetime import date, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
+import duckdb
 import polars as pl
 import pyreadstat
 import pytest
@@ -156,6 +157,11 @@ def test_parquet_keeps_its_categories_and_gives_durations_in_days(tmp_path):
     assert_frame_equal(read_table(path, text=["codes"]), expected)
     with pytest.raises(InputError, match="needs no encoding"):
         read_table(path, options=TableOptions(encoding="cp1250"))
+
+
+def test_a_databases_interval_is_read_in_days(tmp_path):
+    duckdb.sql("SELECT INTERVAL 36 HOUR AS time").write_parquet(str(tmp_path / "table.parquet"))
+    assert read_table(tmp_path / "table.parquet").item() == 1.5
 
 
 def test_a_stray_cell_in_the_far_corner_of_a_sheet_is_refused(tmp_path):

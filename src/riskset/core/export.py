@@ -1,5 +1,6 @@
 """Writing a table of patients for the user to open."""
 
+import io
 import re
 from pathlib import Path
 
@@ -44,7 +45,8 @@ def write_table(table: pl.DataFrame, path: Path) -> None:
     check_table_path(path)
     with replacing(path) as draft, draft.open("wb") as file:
         if path.suffix.lower() == ".parquet":
-            table.write_parquet(file)
+            table.write_parquet(content := io.BytesIO())  # Polars has no OSError for a full disk.
+            file.write(content.getbuffer())
         else:
             text = pl.selectors.string(include_categorical=True) | pl.selectors.enum()
             safe = table.with_columns(text.cast(pl.String).str.replace(_FORMULA, "'$1"))

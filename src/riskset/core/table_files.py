@@ -39,6 +39,7 @@ _STATISTICAL = {
     ".sav": "sav",
     ".zsav": "sav",
 }
+_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 SUFFIXES = (*_TEXT, *(f"{suffix}.gz" for suffix in _TEXT), *_EXCEL, *_PARQUET, *_STATISTICAL)
 
 
@@ -104,7 +105,7 @@ class TableFile(ABC):
     def _name_columns(self, header: Sequence[Any]) -> None:
         if len(header) > MAX_COLUMNS:
             raise InputError(
-                f"{self.path} has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}. "
+                f"{self.path} has too many columns: the limit is {MAX_COLUMNS:,}. "
                 "Keep the ones that you need."
             )
         names = (" ".join(layout.text_of(name).split()) for name in header)
@@ -234,9 +235,8 @@ class Delimited(TableFile):
         return opener(self.path, mode, **how)
 
     def _text(self) -> IO[str]:
-        return self._open(
-            "rt", encoding="utf-8-sig" if self._encoding == "utf-8" else self._encoding
-        )
+        encoding = "utf-8-sig" if self._encoding == "utf-8" else self._encoding
+        return self._open("rt", encoding=encoding)
 
     @cached_property
     def _uniform(self) -> Path:
@@ -257,32 +257,35 @@ class Parquet(TableFile):
     typed = True
 
     def __init__(self, path: Path, options: TableOptions, parts: Sequence[Path] = ()) -> None:
+        import pyarrow as pa
+        from pyarrow.parquet import read_schema
+
         super().__init__(path, options)
         self._scan = f"read_parquet({sql_paths(parts or [path])}, union_by_name = true"
         self._scan += ")" if parts else ", hive_partitioning = false)"
-        with connect() as connection, reading(path):
-            self._name_columns(connection.sql(f"FROM {self._scan}").columns)
-        # DuckDB knows neither categories nor durations, of which it would give bare ticks.
-        with reading(path, pl.exceptions.PolarsError):
-            schema = pl.scan_parquet((parts or [path])[0], glob=False).collect_schema()
-        self._types = {" ".join(name.split()): dtype for name, dtype in schema.items()}
-        self.categories = [
-            name for name, dtype in self._types.items() if dtype in (pl.Categorical, pl.Enum)
-        ]
-
-    def frame(self, columns: Sequence[str]) -> pl.DataFrame:
-        return (
-            super()
-            .frame(columns)
-            .with_columns(
-                pl.col(name).cast(self._types[name]).dt.total_days(fractional=True)
-                for name in columns
-                if self._types.get(name) == pl.Duration
-            )
-        )
+        with connect() as connection, reading(path, pa.ArrowException):
+            stored = connection.sql(f"FROM {self._scan}")
+            self._name_columns(stored.columns)
+            types = dict(zip(self.columns, map(str, stored.types), strict=True))
+            # DuckDB sees no categories, and takes a data frame's durations for whole numbers.
+            schema = read_schema((parts or [path])[0].absolute())
+        self.categories = [field.name for field in schema if pa.types.is_dictionary(field.type)]
+        self._seconds = {
+            name: f"epoch({sql_name(name)})" for name in types if types[name] == "INTERVAL"
+        } | {
+            field.name: f"{sql_name(field.name)} / {_TICKS[field.type.unit]}"
+            for field in schema
+            if pa.types.is_duration(field.type)
+        }
 
     def sql(self, connection: duckdb.DuckDBPyConnection, columns: Sequence[str]) -> str:
-        return f"{self._scan} AS stored({', '.join(map(sql_name, self.columns))})"
+        source = f"{self._scan} AS stored({', '.join(map(sql_name, self.columns))})"
+        days = [
+            f"{self._seconds[name]} / 86400 AS {sql_name(name)}"
+            for name in columns
+            if name in self._seconds
+        ]
+        return f"(SELECT * REPLACE ({', '.join(days)}) FROM {source})" if days else source
 
 
 class _InMemory(TableFile):

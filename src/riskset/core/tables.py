@@ -72,10 +72,9 @@ def parse_columns(
 ) -> pl.DataFrame:
     """`read_table` for a file that is already open, with `columns` as it spells them."""
     columns = list(dict.fromkeys(columns))
-    if patterns := [name for name in columns if re.fullmatch(r"\*|\^.*\$", name)]:  # To Polars.
-        raise InputError(
-            f"A column cannot be called {listing(patterns)}. Rename it in {file.path}."
-        )
+    # Polars would take these names for patterns.
+    if odd := [name for name in columns if re.fullmatch(r"\*|\^.*\$", name)]:
+        raise InputError(f"A column cannot be called {listing(odd)}. Rename it in {file.path}.")
     raw = _trimmed(file, columns)
     filled = _is_filled(raw)
     # A row may be empty in these columns only, and is then still a row.
@@ -144,7 +143,10 @@ class _Reader:
         return column if kind == "ids" else self._dates(column)
 
     def _infer(self, column: pl.Series) -> pl.Series:
-        # Most columns hold plain numbers, which one cast reads.
+        # Most columns hold plain numbers, which one cast reads; and in a wide table, counts.
+        counts = column.cast(pl.Int32, strict=False)
+        if counts.cast(pl.String).equals(column):
+            return counts.cast(pl.Int64)
         numbers = column.cast(pl.Float64, strict=False).fill_nan(None)
         if numbers.null_count() > column.null_count():
             column = cells.without_missing(column)
@@ -186,7 +188,9 @@ class _Reader:
 
     def _dates(self, column: pl.Series) -> pl.Series:
         distinct = column.drop_nulls().unique(maintain_order=True)
-        order = self._options.date_order or cells.date_order(distinct) or self._file_order
+        order = self._options.date_order or cells.date_order(distinct)
+        if order is None and not distinct.str.contains(r"^\d{4}").all():
+            order = self._file_order
         times = cells.parse_times(distinct, order)
         return _stored(column.replace_strict(distinct, times, default=None).cast(times.dtype))
 
