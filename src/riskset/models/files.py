@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 import polars as pl
@@ -15,18 +16,10 @@ from sklearn.utils.validation import check_is_fitted
 from riskset import __version__
 from riskset.core.errors import InputError
 from riskset.core.files import replacing
+from riskset.models.probe import check_probe, take_probe
 from riskset.models.state import Arrays, decode, encode
 
 FORMAT_VERSION = 1
-
-_DAMAGE = (
-    ValueError,
-    TypeError,
-    LookupError,
-    AttributeError,
-    RecursionError,
-    pl.exceptions.PolarsError,
-)
 
 
 def save(model: Any, path: str | Path, *, recipe: Mapping[str, Any] | None = None) -> None:
@@ -43,15 +36,26 @@ def save(model: Any, path: str | Path, *, recipe: Mapping[str, Any] | None = Non
         raise InputError(
             f"This {type(model).__name__} is not a fitted model. Fit it first."
         ) from None
-    description = json.dumps(content, allow_nan=False, separators=(",", ":"))
+    content["probe"] = encode(take_probe(model), arrays)
+    try:
+        description = json.dumps(content, allow_nan=False, separators=(",", ":"))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"recipe must be plain data that JSON can hold ({error}).") from error
     header = {
         "riskset_format": str(FORMAT_VERSION),
         "riskset_version": __version__,
         "description": description,
         "sha256": _checksum(description, arrays),
     }
+    try:
+        data = safetensors.numpy.save(arrays, header)
+    except safetensors.SafetensorError as error:
+        raise InputError(
+            f"This model cannot be saved ({error}). A file holds at most 100 MB of names and "
+            "settings. Fit it on fewer columns."
+        ) from error
     with replacing(path) as draft:
-        draft.write_bytes(safetensors.numpy.save(arrays, header))
+        draft.write_bytes(data)
 
 
 def load(path: str | Path) -> Any:
@@ -68,10 +72,15 @@ def load_with_recipe(path: str | Path) -> tuple[Any, dict[str, Any] | None]:
         content = json.loads(header["description"])
         model = decode(content["model"], arrays)
         check_is_fitted(model)
+        check_probe(model, decode(content.get("probe"), arrays))
+        if not isinstance(content["recipe"], dict | None):
+            raise ValueError("its recipe is not a mapping")
         return model, content["recipe"]
-    except _DAMAGE as error:
+    # An altered model can fail its trial in any way at all.
+    except (Exception, pl.exceptions.PanicException) as error:
+        reason = shorten(str(error)[:1_000], 200)
         raise InputError(
-            f"{path} was altered or damaged ({error}). Copy it again, or fit the model anew."
+            f"{path} was altered or damaged ({reason}). Copy it again, or fit the model anew."
         ) from error
 
 

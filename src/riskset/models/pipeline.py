@@ -47,3 +47,10 @@ class SurvivalPipeline(Pipeline):
 def with_curves(model: Any) -> Any:
     """A pipeline as one that predicts risk, sharing its steps. Any other model is unchanged."""
     return SurvivalPipeline(model.steps) if isinstance(model, Pipeline) else model
+
+
+def first_reader(model: Any) -> Any:
+    """The part of a fitted pipeline or wrapper that reads the table."""
+    if isinstance(model, Pipeline):
+        return first_reader(next(own for _, own in model.steps if own not in (None, "passthrough")))
+    return first_reader(model.model_) if hasattr(model, "model_") else model

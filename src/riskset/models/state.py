@@ -1,18 +1,22 @@
 """A fitted model as JSON and arrays, and back, without running any code from the data."""
 
 import dataclasses
+import functools
 import json
 import math
 import pkgutil
-from collections.abc import Set
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import polars as pl
+from narwhals.dependencies import is_into_dataframe
 from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 
+from riskset.core.arrays import Floats, Ints
 from riskset.core.errors import InputError
+from riskset.core.frames import as_frame
 from riskset.models.pipeline import SurvivalPipeline
 
 CLASSES = {
@@ -61,8 +65,10 @@ CLASSES = {
 }
 """The only classes that a file can name, and where each lives. The keys are the format."""
 
+_resolve = functools.cache(pkgutil.resolve_name)
 _NAMES = {place: name for name, place in CLASSES.items()}
 _COLUMN_TYPES = {str(dtype): dtype for dtype in (pl.Boolean, pl.Int64, pl.Float64, pl.String)}
+_ARRAY_TYPES: dict[Any, Any] = {Floats: np.float64, Ints: np.integer}
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -77,19 +83,30 @@ def encode(value: Any, arrays: Arrays) -> Any:
         return value
     if isinstance(value, list):
         return [encode(item, arrays) for item in value]
-    if isinstance(value, tuple | range | Set):
-        items = sorted(value) if isinstance(value, Set) else list(value)
-        return {"tuple": encode(items, arrays)}
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {"dict": [encode(list(pair), arrays) for pair in value.items()]}
     if isinstance(value, np.ndarray) and value.dtype.kind in "fiub":
         key = str(len(arrays))
         arrays[key] = np.require(value, requirements="C")
         return {"array": key}
-    if isinstance(value, pl.DataFrame):
-        columns = value.cast({pl.selectors.integer(): pl.Int64, pl.selectors.float(): pl.Float64})
-        return {"frame": [[c.name, str(c.dtype), encode(c.to_list(), arrays)] for c in columns]}
+    if is_into_dataframe(value):
+        frame = value if isinstance(value, pl.DataFrame) else as_frame(value)
+        return {"frame": [_encode_column(column, arrays) for column in frame]}
+    if isinstance(value, Collection):  # A tuple, range or set; or names as a column or index.
+        items = sorted(value) if isinstance(value, set | frozenset) else list(value)
+        return {"tuple": encode(items, arrays)}
     return _encode_object(value, arrays)
+
+
+def _encode_column(column: pl.Series, arrays: Arrays) -> Any:
+    if column.dtype.is_numeric():
+        column = column.cast(pl.Int64 if column.dtype.is_integer() else pl.Float64)
+    elif column.dtype != pl.Boolean:
+        column = column.cast(pl.String)
+    # Pretrained embeddings have too many numbers to be written as text.
+    plain = column.dtype.is_numeric() and not column.has_nulls()
+    values = column.to_numpy() if plain else column.to_list()
+    return [column.name, str(column.dtype), encode(values, arrays)]
 
 
 def _encode_object(value: Any, arrays: Arrays) -> Any:
@@ -115,7 +132,7 @@ def _encode_object(value: Any, arrays: Arrays) -> Any:
 
 
 def decode(data: Any, arrays: Arrays) -> Any:
-    """The value that `encode` described."""
+    """The value that `encode` described. It takes its arrays out of `arrays`: none serves twice."""
     match data:
         case list(items):
             return [decode(item, arrays) for item in items]
@@ -126,16 +143,16 @@ def decode(data: Any, arrays: Arrays) -> Any:
         case {"dict": list(pairs)}:
             return dict(decode(pairs, arrays))
         case {"array": key}:
-            return np.require(arrays[key], requirements="W")
+            return np.require(arrays.pop(key), requirements="W")
         case {"frame": list(columns)}:
             return pl.DataFrame(
-                pl.Series(name, decode(values, arrays), _COLUMN_TYPES[dtype])
-                for name, dtype, values in columns
+                {
+                    name: pl.Series(name, decode(values, arrays), _COLUMN_TYPES[dtype])
+                    for name, dtype, values in columns
+                }
             )
         case {"class": name, "arguments": dict(arguments), "fitted": dict(fitted)}:
-            built = pkgutil.resolve_name(CLASSES[name])(
-                **{k: decode(v, arrays) for k, v in arguments.items()}
-            )
+            built = _build(name, {key: decode(item, arrays) for key, item in arguments.items()})
             for key, item in fitted.items():
                 if not _is_fitted_attribute(key):
                     raise ValueError(f"{key!r} is not a fitted attribute")
@@ -144,6 +161,17 @@ def decode(data: Any, arrays: Arrays) -> Any:
         case dict():
             raise ValueError("an entry is of no known kind")
     return data
+
+
+def _build(name: str, arguments: dict[str, Any]) -> Any:
+    """An object of a listed class, whose arrays are of the types that it declares."""
+    cls: Any = _resolve(CLASSES[name])
+    for field in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
+        kind = _ARRAY_TYPES.get(field.type)
+        array: Any = arguments.get(field.name)
+        if kind and (not np.issubdtype(array.dtype, kind) or np.isnan(array).any()):
+            raise ValueError(f"{name}.{field.name} holds NaN, or the wrong type of number")
+    return cls(**arguments)
 
 
 def with_argument(model: Any, name: str, value: str) -> Any:
