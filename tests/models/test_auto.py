@@ -116,3 +116,24 @@ def test_weighing_recovers_a_known_mix_when_boosting_holds_out_only_some_rows():
     shares, eta = auto._weigh({"linear": a, "boost": boost}, y, np.ones(len(a)))
     np.testing.assert_allclose(shares, [0, 1], atol=0.06)
     assert np.isfinite(eta).all()
+
+
+def test_causes_tied_on_a_coarse_clock_give_the_cumulative_incidence():
+    X, y, _ = bent(300, 0, rival=0.8)
+    y = rs.outcome(np.ceil(y["time"]), y["event"])
+    risk = rs.AutoSurvival(cause=1).fit(X[["b"]], y).predict_risk(X, [1, 2]).mean(axis=0)
+    np.testing.assert_allclose(risk, rs.cumulative_incidence(y).at([1, 2])["estimate"], atol=0.015)
+
+
+def test_the_outcome_of_a_row_of_weight_0_and_the_scale_of_weights_are_ignored():
+    X, y, _ = bent(60, 0)
+    weights, other = 1.0 * (np.arange(60) % 4 > 0), y.copy()
+    other["time"][::4], other["event"][::4] = 0.01, 1
+    one, two = rs.AutoSurvival().fit(X, y, weights), rs.AutoSurvival().fit(X, other, 64 * weights)
+    np.testing.assert_allclose(one.predict_risk(X, 1), two.predict_risk(X, 1), atol=1e-10)
+
+
+def test_sparse_counts_too_many_to_hold_densely_are_refused():
+    X = 2.0 * sparse.eye_array(200_000, 3_000, format="csc")
+    with pytest.raises(rs.InputError, match="200,000 rows by 6,000 columns"):
+        rs.AutoSurvival().fit(X, rs.outcome(np.ones(200_000), np.ones(200_000)))

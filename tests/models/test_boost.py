@@ -1,4 +1,6 @@
 import sys
+import tracemalloc
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -56,6 +58,22 @@ def test_leaf_values_are_bounded_when_a_flag_separates_the_outcomes():
     assert np.ptp(model.trees_[0].values[:2]) == pytest.approx(2, abs=0.05)
     assert np.abs(model.trees_[0].values).max() <= 2.1
     assert np.isfinite(model.predict_risk(X, [1, 100])).all()
+
+
+def test_a_large_cohort_is_sorted_once_and_needs_memory_in_proportion():
+    rng, n = np.random.default_rng(0), 20_000
+    X, y = rng.normal(size=(n, 2)), rs.outcome(rng.random(n), np.ones(n))
+    X[::5, 0] = np.nan
+    with mock.patch.object(boost, "RiskSets", wraps=boost.RiskSets) as sort:
+        rs.SurvivalBoost(1).fit(X, y)
+        for_one_round = sort.call_count
+        tracemalloc.start()
+        model = rs.SurvivalBoost(10).fit(X, y)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert sort.call_count == 2 * for_one_round
+    assert peak < 1_000 * n
+    assert len(np.unique(model.predict(X[:, [0, 0]]))) <= 2 * 64
 
 
 def test_it_stops_at_once_on_noise_with_few_events():

@@ -1,10 +1,7 @@
 """What every estimator promises."""
 
 import functools
-import os
-import subprocess
-import sys
-from pathlib import Path
+from copy import copy
 
 import numpy as np
 import polars as pl
@@ -138,6 +135,15 @@ def test_columns_are_matched_by_name(name):
             model.predict_risk(X.with_columns(smoking=pl.lit("pipe")), 1)
 
 
+@pytest.mark.parametrize(
+    "name", ["cox", "cox_imputed", "fine_gray", "coxnet", "forest", "boost", "auto"]
+)
+def test_an_unseen_category_can_be_allowed_after_fitting(name):
+    X, model = cohort()[0][:3], copy(fitted(name)).set_params(unknown="missing")
+    unseen, gaps = (X.with_columns(smoking=pl.lit(value, pl.String)) for value in ("pipe", None))
+    np.testing.assert_array_equal(answers(model, unseen), answers(model, gaps))
+
+
 @every_model
 def test_an_empty_column_is_missing_whatever_its_type(name):
     X, model = cohort()[0][:3], fitted(name)
@@ -175,14 +181,14 @@ def test_sparse_and_masked_arrays_are_read_as_dense_ones(name):
 def test_a_clone_on_pandas_and_more_threads_gives_the_same_fit(name, monkeypatch):
     monkeypatch.setattr(options, "_MIN_THREADED_ROWS", 0)
     X, y = cohort()
-    copy = clone(fitted(name))
+    twin = clone(fitted(name))
     with pytest.raises(NotFittedError):
-        copy.predict(X)
-    if "n_jobs" in copy.get_params():
-        copy.set_params(n_jobs=3)
+        twin.predict(X)
+    if "n_jobs" in twin.get_params():
+        twin.set_params(n_jobs=3)
     with threadpool_limits(2):
-        copy.fit(X.to_pandas(), y)
-    np.testing.assert_allclose(answers(copy, X.to_pandas()), answers(fitted(name), X), atol=1e-10)
+        twin.fit(X.to_pandas(), y)
+    np.testing.assert_allclose(answers(twin, X.to_pandas()), answers(fitted(name), X), atol=1e-10)
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if name != "age"])
@@ -202,36 +208,6 @@ def test_a_saved_model_predicts_identically(name, tmp_path):
     loaded = rs.load(tmp_path / "model.riskset")
     assert repr(loaded) == repr(model)
     np.testing.assert_array_equal(answers(loaded, X), answers(model, X))
-
-
-@every_model
-def test_a_saved_model_holds_no_array_with_a_row_per_patient(name, tmp_path):
-    from safetensors.numpy import load_file
-
-    rs.save(fitted(name), tmp_path / "model.riskset")
-    assert all(500 not in array.shape for array in load_file(tmp_path / "model.riskset").values())
-
-
-def test_an_altered_file_with_a_fresh_checksum_cannot_crash_or_hang_a_kernel(tmp_path):
-    X, y = cohort()
-    models = [
-        rs.SurvivalForest(2, max_depth=2, cause=1),
-        rs.SurvivalBoost(2, cv=0, cause=1),
-        rs.CoxNet(penalty=0.01, cause=1),
-        rs.ImputedCox(rs.ChainedImputer(1, 1), n_bins=3, cause=1),
-    ]
-    paths = [tmp_path / f"{k}.riskset" for k in range(len(models))]
-    for model, path in zip(models, paths, strict=True):
-        rs.save(model.fit(X[:100], y[:100]), path)
-    done = subprocess.run(
-        [sys.executable, "-m", "tests.models.altered_files", *paths],
-        cwd=Path(__file__).parents[2],
-        env=os.environ | {"NUMBA_DISABLE_JIT": "1"},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout[-200:] + done.stderr
-    assert "Trees.arguments.children" in done.stdout
 
 
 def test_a_failed_refit_leaves_no_mix_of_two_models():

@@ -1,6 +1,7 @@
 """The model to pick when you do not want to pick: a blend, weighted on held-out patients."""
 
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from itertools import combinations, compress
 from typing import Any, Self, TypeAlias
@@ -73,10 +74,12 @@ class Blend:
     weights: Floats
     pairs: Pairs
 
-    def eta(self, views: _Views) -> Floats:
+    def eta(self, views: _Views, **settings: Any) -> Floats:
+        """The log hazard, with `settings` in place of those that the members were fitted with."""
         total = np.zeros(len(views.terms))
         for (name, member), weight in zip(self.members.items(), self.weights, strict=True):
-            total += weight * member.predict(views.of(name, self.pairs))
+            adjusted = copy(member).set_params(**settings)
+            total += weight * adjusted.predict(views.of(name, self.pairs))
         return total
 
 
@@ -116,7 +119,9 @@ class AutoSurvival(TabularModel):
     ) -> Self:
         """Fit. Rows with the same value of `groups` are one patient, and are held out together."""
         table, y, weights, patient = self._learn_patients(X, y, sample_weight, groups)
-        check_cells(len(table), len(table.variables), MAX_CELLS)  # Before the nets take their time.
+        # Before the nets take their time. A number is held as a score and as its square.
+        check_cells(len(table), len(table.variables), MAX_CELLS)
+        check_cells(len(table), 2 * sum(each.kind == "number" for each in table.variables))
         if (cases := count_cases(y, self.cause_, patient, weights)) < 2:
             raise InputError(
                 f"Only {plural(cases, 'patient')} had an event of cause {self.cause_}, so none can "
@@ -134,7 +139,7 @@ class AutoSurvival(TabularModel):
             shares, eta = _weigh(held_out, own, weights)
             used = dict(compress(members.items(), shares))
             blends.append(Blend(used, shares[shares != 0], pairs))
-            risk_sets = RiskSets(own, weights=weights)
+            risk_sets = RiskSets(y, cause, weights)
             hazards.append((risk_sets.times, risk_sets.evaluate(eta).log_hazard))
             if cause == self.cause_:
                 self.summary_ = _summarise(held_out, shares, eta, own, weights)
@@ -159,7 +164,8 @@ class AutoSurvival(TabularModel):
 
     def _etas(self, X: Predictors) -> Floats:
         views = _Views(X, *self.scores_.transform(self._read(X)))
-        return np.column_stack([blend.eta(views) for blend in self.blends_])
+        etas = [own.eta(views, unknown=self.unknown, n_jobs=self.n_jobs) for own in self.blends_]
+        return np.column_stack(etas)
 
     def _fit_members(
         self, views: _Views, y: Outcome, weights: Floats, patient: Ints, with_trees: bool
@@ -193,7 +199,7 @@ class AutoSurvival(TabularModel):
 def _strongest_pairs(linear: CoxNet, terms: pl.DataFrame, cases: int) -> Pairs:
     """Every pair of the terms that matter most: as many as the events can support."""
     count = min(int(np.sqrt(2 * cases / _CASES_PER_PRODUCT)), _MAX_INTERACTING)
-    strength = np.abs(linear.coef_) * np.array(terms.std().row(0))
+    strength = np.abs(linear.coef_) * [column.std() for column in terms]
     strongest = [j for j in np.argsort(-strength, kind="stable")[:count] if strength[j]]
     return tuple(combinations([terms.columns[j] for j in strongest], 2))
 
