@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from riskset.core.arrays import Bools, Floats, Ints, Vector, as_floats, rows
+from riskset.core.arrays import Bools, Floats, Ints, Vector, as_floats, level_names, rows
 from riskset.core.display import Printable
 from riskset.core.errors import InputError, listing, plural
 from riskset.core.frames import Frame, as_frame, require_columns
@@ -41,6 +41,8 @@ class VisitSequences(Printable):
         The last day for which the records are complete.
     moved
         Whether `at` has moved day 0 past the start of the outcome's clock.
+    absent
+        The optional columns that `from_frames` was not given, as opposed to given with gaps.
     """
 
     patients: pl.DataFrame
@@ -53,6 +55,7 @@ class VisitSequences(Printable):
     code_names: pl.Series
     through: float = 0.0
     moved: bool = False
+    absent: tuple[str, ...] = ()
 
     @classmethod
     def from_frames(cls, patients: Frame, records: Frame, through: float = 0.0) -> "VisitSequences":
@@ -68,9 +71,11 @@ class VisitSequences(Printable):
         through
             Admits records up to this many days after the prediction time, for landmarks.
         """
-        people = _columns(patients, "patients", ["patient_id"], ["age", "sex"])
-        table = _columns(records, "records", ["patient_id", "day", "code"], ["value", "visit_id"])
-        ids, owners = people["patient_id"].cast(pl.String), table["patient_id"].cast(pl.String)
+        people, unsaid = _columns(patients, "patients", ["patient_id"], ["age", "sex"])
+        table, unrecorded = _columns(
+            records, "records", ["patient_id", "day", "code"], ["value", "visit_id"]
+        )
+        ids, owners = level_names(people["patient_id"]), level_names(table["patient_id"])
         if (repeated := ids.is_duplicated()).any():
             raise InputError(f"patient_id repeats in {rows(repeated.to_numpy())} of patients.")
         row = owners.cast(pl.Enum(ids), strict=False).to_physical()
@@ -81,7 +86,8 @@ class VisitSequences(Printable):
             )
         # Taken for an id, a blank would join years of records into one visit.
         visit_id = pl.col("visit_id").cast(pl.String).str.strip_chars().replace("", None)
-        return cls.from_rows(people, table.with_columns(visit_id, row=row), through)
+        built = cls.from_rows(people, table.with_columns(visit_id, row=row), through)
+        return replace(built, absent=(*unsaid, *unrecorded))
 
     @classmethod
     def from_rows(
@@ -347,15 +353,18 @@ def _retimed(y: Outcome, time: Vector) -> Outcome:
     return outcome(time, y["event"], codes={int(code): int(code) for code in np.unique(y["event"])})
 
 
-def _columns(data: Frame, name: str, required: list[str], optional: list[str]) -> pl.DataFrame:
-    """The required columns, none with a missing value, and the optional ones, null if absent."""
+def _columns(
+    data: Frame, name: str, required: list[str], optional: list[str]
+) -> tuple[pl.DataFrame, list[str]]:
+    """The required columns, complete, and the optional ones; and which of those had to be null."""
     frame = as_frame(data, name)
-    require_columns(frame.columns, required, name)
+    absent = [column for column in optional if column not in frame.columns]
+    spellings = {column.strip().casefold() for column in frame.columns}
+    require_columns(frame.columns, [*required, *spellings.intersection(absent)], name)
     for column in required:
         if frame[column].has_nulls():
             raise InputError(
                 f"{column} is missing in {rows(frame[column].is_null().to_numpy())} of {name}. "
                 "Fill in or remove those rows."
             )
-    absent = [pl.lit(None).alias(column) for column in optional if column not in frame.columns]
-    return frame.with_columns(absent).select(*required, *optional)
+    return frame.with_columns(**dict.fromkeys(absent)).select(*required, *optional), absent

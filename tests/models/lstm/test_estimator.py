@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -217,6 +218,66 @@ def test_unknown_codes_are_counted_and_another_coding_is_noticed(calendar):
         calendar.predict(other)
 
 
+def test_an_unknown_code_is_the_unknown_token_whatever_its_name(calendar):
+    def risk(code):
+        records = {"patient_id": [0, 0], "day": [-9, -2], "code": ["SIM/0001", code]}
+        visits = rs.VisitSequences.from_frames(X[0].patients, records)
+        return calendar.predict(visits).item(), calendar.unknown_codes(visits).rows()
+
+    (new, counted), (other, _), (known, none) = map(risk, ["new", "A other", "SIM/0002"])
+    assert new == other != known
+    assert (counted, none) == ([("new", 1)], [])
+
+
+@pytest.mark.parametrize("column", ["age", "sex", "value"])
+def test_a_column_that_the_model_uses_may_have_gaps_but_not_be_left_out(calendar, column):
+    frames = X[:9].patients, X[:9].history().to_frame()
+    without = [frame.drop(column, strict=False) for frame in frames]
+    with pytest.raises(rs.InputError, match=f"uses '{column}'"):
+        calendar.predict(rs.VisitSequences.from_frames(*without)[1:])
+    nulls = [frame.with_columns(**{column: None}) for frame in without]
+    assert np.isfinite(calendar.predict(rs.VisitSequences.from_frames(*nulls))).all()
+    with pytest.raises(rs.InputError, match=f"Did you mean '{column.title()}'"):
+        rs.VisitSequences.from_frames(
+            *(f.rename({column: column.title()}, strict=False) for f in frames)
+        )
+
+
+def test_a_saved_model_predicts_identically_on_a_machine_without_its_device(model, tmp_path):
+    rs.save(copy(model).set_params(device="cuda:7"), tmp_path / "model.riskset")
+    loaded = rs.load(tmp_path / "model.riskset").set_params(device="cpu")
+    np.testing.assert_array_equal(loaded.predict_risk(X, [1, 2]), model.predict_risk(X, [1, 2]))
+
+
+@pytest.mark.parametrize("rows", [[0, 1, 2], [3]], ids=["no event", "one patient"])
+def test_a_cox_batch_that_compares_nobody_moves_no_weight(rows):
+    from riskset.models.lstm.network import Dropout
+    from riskset.models.lstm.training import Trainer
+
+    y, cpu = rs.outcome(Y["time"], np.arange(len(Y)) > 2), torch.device("cpu")
+    task = small(head="cox", validation_fraction=0, weight_decay=0.1)._prepare(X, y, None)
+    trainer = Trainer(task, cpu, mixed_precision=False)
+
+    def descend(rows):
+        loss = trainer._descend([np.array(rows)], Dropout(0, 0, cpu))
+        now = trainer.network.weights()
+        return loss, any((now[name] != start).any() for name, start in task.start.items())
+
+    assert descend(rows) == (0, False)
+    assert descend(range(20))[1]
+
+
+@pytest.mark.parametrize("head", ["calendar", "cox"])
+def test_late_entrants_are_at_risk_only_once_they_enter(head):
+    """With nothing learned, the curve is everyone's."""
+    entry = np.where(np.arange(len(Y)) % 3, 500.0, 0)
+    seen = entry < Y["time"]
+    y = rs.outcome(Y["time"][seen], Y["event"][seen], entry[seen])
+    model = small(head=head, max_epochs=1, learning_rate=1e-9).fit(X[seen], y)
+    observed = rs.cumulative_incidence(y).at([500, 1500])["estimate"]
+    np.testing.assert_allclose(model.predict_risk(X, [500, 1500]).mean(axis=0), observed, atol=0.03)
+
+
 def test_grid_search_splits_sequences():
     search = GridSearchCV(small(max_epochs=1), {"pooling": ["max", "attention"]}, cv=2).fit(X, Y)
     assert len(set(search.cv_results_["mean_test_score"])) == 2
@@ -274,6 +335,10 @@ def test_data_that_cannot_be_used_are_refused():
             use(X.at(365)[1:], Y[1:])
     with pytest.raises(rs.InputError, match="No training patient has a visit"):
         small().fit(X.filter(X.days > 0), Y)
+    with pytest.raises(rs.InputError, match="no event"):
+        small().fit(X, rs.outcome(Y["time"], np.zeros(len(Y))))
+    with pytest.raises(rs.InputError, match="cannot use entry times"):
+        small(head="visit").fit(X, rs.outcome(Y["time"], Y["event"], Y["time"] / 2))
     with pytest.raises(rs.InputError, match="Fewer than 5 patients"):
         small().fit(X[:5], Y[:5])
     with pytest.raises(rs.InputError, match="had fewer after day 0"):

@@ -13,6 +13,7 @@ Weights: TypeAlias = dict[str, Singles]
 
 POOLINGS = ("mean", "sum", "max", "attention")
 TIMING_WIDTH = 16
+MAX_LAYERS = 16
 
 _EMBEDDING_RANGE = 0.05
 
@@ -30,6 +31,10 @@ class Architecture:
     context_features: int
     causes: int
     width: int
+
+    def __post_init__(self) -> None:
+        if self.layers > MAX_LAYERS:
+            raise ValueError(f"A network has at most {MAX_LAYERS} layers.")
 
     @property
     def visit_size(self) -> int:

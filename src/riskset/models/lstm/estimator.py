@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from riskset.core.arrays import Floats, Vector
 from riskset.core.display import axes
-from riskset.core.errors import InputError, check_choice, listing, plural, warn
+from riskset.core.errors import InputError, check_choice
 from riskset.core.frames import Frame
 from riskset.core.outcome import Outcome
 from riskset.core.sequences import VisitSequences, as_sequences
@@ -22,13 +22,11 @@ from riskset.models.lstm.heads import VisitHead
 from riskset.models.lstm.memory import MemoryEstimate, estimate_memory
 from riskset.models.lstm.settings import REFERENCE, check_settings
 from riskset.models.lstm.task import Task, prepare
-from riskset.models.lstm.vocabulary import UNKNOWN
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _PREDICTION_BATCH = 128
-_RECORDS_TO_JUDGE_CODING = 100
 
 
 class SurvivalLSTM(SurvivalModel):
@@ -221,10 +219,7 @@ class SurvivalLSTM(SurvivalModel):
     def unknown_codes(self, X: VisitSequences) -> pl.DataFrame:
         """Each `code` in the histories that the model does not know, with its `records`."""
         check_is_fitted(self)
-        records = np.bincount(as_sequences(X).history().codes, minlength=len(X.code_names))
-        unknown = self.encoder_.vocabulary.lookup(X.code_names) == UNKNOWN
-        table = pl.DataFrame({"code": X.code_names, "records": records})
-        return table.filter(unknown & (records > 0)).sort(-pl.col("records"), "code")
+        return self.encoder_.vocabulary.unknown_codes(as_sequences(X))
 
     def estimate_memory(self, X: VisitSequences, y: Outcome) -> MemoryEstimate:
         """The peak memory that `fit` will need. This trains nothing, and needs no PyTorch."""
@@ -257,24 +252,10 @@ class SurvivalLSTM(SurvivalModel):
         return lambda altered: self.head_.incidence(self._outputs(altered), times)[cause, :, 0]
 
     def _read(self, X: VisitSequences) -> VisitSequences:
-        """Check that new patients are recorded as the training patients were."""
         _require_torch()
         check_is_fitted(self)
         check_settings(self.get_params())
-        sex, known = as_sequences(X).patients["sex"].drop_nulls(), self.encoder_.sexes
-        if known and self.unknown == "error" and len(unseen := sex.filter(~sex.is_in(known))):
-            raise InputError(
-                f"sex is {listing(unseen.unique().sort())} in {plural(len(unseen), 'row')}, which "
-                f"training did not see. Recode to {listing(known)}, or set unknown='missing'."
-            )
-        records, strange = int((X.days <= 0).sum()), self.unknown_codes(X)
-        share = 1 - strange["records"].sum() / max(records, 1)
-        if records >= _RECORDS_TO_JUDGE_CODING and share < self.encoder_.known_share / 4:
-            warn(
-                f"The model knows the code of {share:.0%} of these records, against "
-                f"{self.encoder_.known_share:.0%} in training. Check the coding of "
-                f"{listing(strange['code'])}."
-            )
+        self.encoder_.check(as_sequences(X), self.unknown)
         return X
 
     def _outputs(self, X: VisitSequences) -> Floats:

@@ -20,6 +20,8 @@ from riskset.core.sequences import offsets_of, owners_of, ranks_of
 from riskset.models.baseline import Baseline
 from riskset.models.lstm.inputs import Sample
 
+MAX_INTERVALS = 1_000
+
 _MAX_LOG_RATE = 300.0
 _EVENTS_PER_INTERVAL = 10
 _SCALING_ROUNDS = 8
@@ -120,6 +122,10 @@ class VisitHead:
     causes: tuple[int, ...]
     width: int
     logits: Floats
+
+    def __post_init__(self) -> None:
+        if self.width > MAX_INTERVALS:
+            raise ValueError(f"A head looks at most {MAX_INTERVALS:,} visits ahead.")
 
     @classmethod
     def learn(

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskset.core.arrays import Floats, Ints
-from riskset.core.errors import InputError, listing, plural
+from riskset.core.errors import InputError, listing, plural, warn
 from riskset.core.outcome import Outcome
 from riskset.core.sequences import VisitSequences, gather, offsets_of, owners_of, ranks_of
 from riskset.core.settings import DAYS_PER_YEAR
@@ -19,6 +19,8 @@ from riskset.models.lstm.vocabulary import UNKNOWN, Vocabulary
 Singles = NDArray[np.float32]
 
 TIMING_FEATURES = 4
+
+_RECORDS_TO_JUDGE_CODING = 100
 
 
 @dataclass(frozen=True)
@@ -140,6 +142,30 @@ class Encoder:
     @property
     def context_features(self) -> int:
         return self.time_inputs + (self.age is not None) + len(self.sexes)
+
+    def check(self, X: VisitSequences, unknown: str) -> None:
+        """Check that new patients are recorded as the training patients were."""
+        has_labs = np.isin(self.vocabulary.lookup(X.code_names), self.vocabulary.labs).any()
+        used = {"age": self.age is not None, "sex": self.sexes, "value": has_labs}
+        if lacking := [column for column in X.absent if used.get(column)]:
+            raise InputError(
+                f"The model uses {listing(lacking)}, but the sequences were built with no such "
+                "column. Add it, with nulls where it is not known."
+            )
+        sex, known = X.patients["sex"].drop_nulls(), self.sexes
+        if known and unknown == "error" and len(unseen := sex.filter(~sex.is_in(known))):
+            raise InputError(
+                f"sex is {listing(unseen.unique().sort())} in {plural(len(unseen), 'row')}, which "
+                f"training did not see. Recode to {listing(known)}, or set unknown='missing'."
+            )
+        records, strange = int((X.days <= 0).sum()), self.vocabulary.unknown_codes(X)
+        share = 1 - strange["records"].sum() / max(records, 1)
+        if records >= _RECORDS_TO_JUDGE_CODING and share < self.known_share / 4:
+            warn(
+                f"The model knows the code of {share:.0%} of these records, against "
+                f"{self.known_share:.0%} in training. Check the coding of "
+                f"{listing(strange['code'])}."
+            )
 
     def encode(self, X: VisitSequences, steps: Ints | None = None) -> Inputs:
         """Encode the history and, to train on `steps` per patient, the visits before the last."""

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from riskset.core.errors import InputError, check_choice
-from riskset.models.lstm.architecture import POOLINGS
-from riskset.models.lstm.heads import HEADS
+from riskset.models.lstm.architecture import MAX_LAYERS, POOLINGS
+from riskset.models.lstm.heads import HEADS, MAX_INTERVALS
 from riskset.prepare.table import UNKNOWN
 
 REFERENCE: dict[str, Any] = {
@@ -33,10 +33,10 @@ REFERENCE: dict[str, Any] = {
 """The published architecture and training settings, where they differ from the defaults."""
 
 _RANGES: dict[str, tuple[Any, float, float]] = {
-    "intervals": (Integral, 1, 1000),
+    "intervals": (Integral, 1, MAX_INTERVALS),
     "embedding_size": (Integral, 1, 4096),
     "hidden_size": (Integral, 1, 4096),
-    "layers": (Integral, 1, 16),
+    "layers": (Integral, 1, MAX_LAYERS),
     "dropout": (Real, 0, 0.95),
     "max_visits": (Integral, 1, inf),
     "max_codes": (Integral, 1, inf),

@@ -70,6 +70,13 @@ class Vocabulary:
         position = names.cast(pl.Enum(self.codes), strict=False).to_physical().cast(pl.Int32)
         return (position + 1).fill_null(UNKNOWN).to_numpy()
 
+    def unknown_codes(self, X: VisitSequences) -> pl.DataFrame:
+        """Each `code` in the histories that has no token of its own, with its `records`."""
+        records = np.bincount(X.codes[X.days <= 0], minlength=len(X.code_names))
+        unknown = (self.lookup(X.code_names) == UNKNOWN) & (records > 0)
+        table = pl.DataFrame({"code": X.code_names, "records": records})
+        return table.filter(unknown).sort(-pl.col("records"), "code")
+
     def tokenize(self, X: VisitSequences) -> tuple[Ints, Ints]:
         """The tokens, and each visit's offset in them. A lab gives its code, then its bin."""
         tokens = self.lookup(X.code_names)[X.codes]
