@@ -125,6 +125,9 @@ class RecordsSettings(TableOptions):
             _reject(self, local, 'engine "duckdb"')
         return self
 
+    def spelling(self, option: str) -> str | None:
+        return super().spelling(option) and f"{option} in [records]"
+
 
 def _reject(section: Section, keys: list[str], scope: str) -> None:
     for key in keys:

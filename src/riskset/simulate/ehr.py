@@ -8,7 +8,7 @@ import polars as pl
 
 from riskset.core.arrays import Bools, Floats, Ints, Seed
 from riskset.core.errors import InputError
-from riskset.core.files import replacing
+from riskset.core.export import write_table
 from riskset.simulate import vocabulary as codes
 from riskset.simulate.population import (
     DATA_CUT,
@@ -41,8 +41,7 @@ class SimulatedRecords:
     def write(self, folder: str | Path) -> None:
         """Write `patients.parquet` and `events.parquet`."""
         for name, table in ("patients", self.patients), ("events", self.events):
-            with replacing(Path(folder) / f"{name}.parquet") as draft:
-                table.write_parquet(draft)
+            write_table(table, Path(folder) / f"{name}.parquet")
 
 
 def records(patients: int = 10_000, seed: Seed = 0) -> SimulatedRecords:

@@ -14,7 +14,7 @@ from riskset.cohort import Cohort
 from riskset.core.errors import InputError, listing
 from riskset.core.export import write_table
 from riskset.core.table_files import folded, open_table
-from riskset.core.tables import TableOptions, file_rows, find_column, read_table, yes_no
+from riskset.core.tables import file_rows, find_column, read_table, yes_no
 
 ANSWER = "had_event"
 FIXED_ANSWER = "had_event_by_fixed_date"
@@ -93,7 +93,7 @@ def check_unused(path: Path) -> None:
         return
     ours = {folded(name) for name in ("chart", "patient_id", *WINDOWS.values(), *_DESIGN)}
     try:
-        file = open_table(path, TableOptions())
+        file = open_table(path)
         find_column(file.columns, "chart")
         entries = file.frame([name for name in file.columns if folded(name) not in ours])
         unused = not any(column.cast(pl.String).str.len_bytes().sum() for column in entries)
@@ -156,7 +156,7 @@ class _Sheet:
 
     def __init__(self, path: Path, question: str) -> None:
         self._path, self._question = path, question
-        self._file = open_table(path, TableOptions())
+        self._file = open_table(path)
         text = ["chart", WINDOWS[question], question]
         self._require_columns([*text, *_DESIGN])
         cells = read_table(path, text=text, columns=[*text, *_DESIGN])
