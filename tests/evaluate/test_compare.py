@@ -286,3 +286,21 @@ def test_a_dask_cluster_gives_the_same_comparison():
             remote = compare(split="cv").metrics
         assert client.run(lambda dask_worker: dask_worker.state.executed_count).popitem()[1] >= 30
     np.testing.assert_allclose(remote["lower"], compare(split="cv").metrics["lower"], rtol=1e-9)
+
+
+def test_a_patient_entered_twice_does_not_narrow_the_errors_that_are_not_resampled():
+    twice = np.repeat(np.arange(len(Y)), 2)
+    once, again = compare(), compare(X=X[twice], y=Y[twice], split=TEST[twice], groups=twice)
+    own = pl.col("metric").is_in(["uno", "integrated_brier"])
+    np.testing.assert_allclose(*(found.metrics.filter(own)["se"] for found in (once, again)), 0.01)
+
+
+def test_unos_c_within_strata_has_no_pair_across_them():
+    stratum, risk = np.arange(len(Y)) % 3, X["age"].to_numpy()
+    plain, shifted = (
+        rs.uno_concordance(Y, score, 2, cause=1, strata=stratum)
+        for score in (risk, risk + 1000 * stratum)
+    )
+    assert (plain.estimate, plain.se) == pytest.approx((shifted.estimate, shifted.se))
+    across = rs.uno_concordance(Y, stratum, 2, cause=1)
+    assert plain.pairs == pytest.approx(across.tied_score)

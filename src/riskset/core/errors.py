@@ -2,12 +2,17 @@
 
 import difflib
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from sys import _getframe
 from types import FrameType
 
 _PACKAGE = str(Path(__file__).parents[1])
+
+HELD: ContextVar[list[str] | None] = ContextVar("riskset_warnings", default=None)
+"""Where this thread's warnings go, if they are being held."""
 
 
 class InputError(ValueError):
@@ -19,12 +24,26 @@ class RisksetWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    """Issue a `RisksetWarning` that points at the caller's own line."""
+    """Issue a `RisksetWarning` that points at the caller's own line, unless they are held."""
+    if (held := HELD.get()) is not None:
+        held.append(message)
+        return
     frame: FrameType | None = _getframe()
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, RisksetWarning, stacklevel=level)
+
+
+@contextmanager
+def held_warnings() -> Iterator[list[str]]:
+    """Collect the block's warnings in place of issuing them. Other threads are not affected."""
+    messages: list[str] = []
+    token = HELD.set(messages)
+    try:
+        yield messages
+    finally:
+        HELD.reset(token)
 
 
 def listing(items: Iterable[object], limit: int = 5) -> str:

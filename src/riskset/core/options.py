@@ -10,7 +10,7 @@ import numpy as np
 from joblib import effective_n_jobs
 
 from riskset.core.arrays import Seed
-from riskset.core.errors import InputError
+from riskset.core.errors import HELD, InputError
 
 Map: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
@@ -63,7 +63,7 @@ def threads(n_jobs: int | None, n_rows: int) -> Iterator[Map]:
     if (count := count_threads(n_jobs, n_rows >= _MIN_THREADED_ROWS)) == 1:
         yield map
         return
-    pool = ThreadPoolExecutor(count)
+    pool = ThreadPoolExecutor(count, initializer=HELD.set, initargs=(HELD.get(),))
     try:
         yield pool.map
     finally:

@@ -141,7 +141,11 @@ def _event_codes(event: pl.Series, codes: Mapping[Any, int] | None, time: Floats
         found = event.drop_nulls().unique(maintain_order=True).to_list()
         if unknown := [value for value in found if value not in codes]:
             raise InputError(f"event holds {listing(unknown)}, which codes= does not explain.")
-        event = pl.Series([codes.get(value) for value in event.to_list()], strict=False)
+        event = event.replace_strict(
+            pl.Series(found, dtype=event.dtype),
+            pl.Series([codes[value] for value in found], strict=False),
+            default=None,
+        )
     elif event.dtype in (pl.String, pl.Categorical, pl.Enum):
         raise InputError(
             f"event is text ({listing(event.drop_nulls().unique().sort())}). Say what each value "

@@ -1,9 +1,6 @@
 """Fitting any model on some of the rows, and doing many such fits at once."""
 
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import joblib
@@ -16,7 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 
 from riskset.core.arrays import Ints
-from riskset.core.errors import InputError, RisksetWarning
+from riskset.core.errors import InputError, held_warnings
 from riskset.core.frames import as_frame, require_columns
 from riskset.core.options import count_threads
 from riskset.core.outcome import Outcome
@@ -25,8 +22,6 @@ from riskset.models.pipeline import with_curves
 from riskset.prepare.table import Predictors, is_matrix
 
 Result = TypeVar("Result")
-
-_held: ContextVar[list[str] | None] = ContextVar("riskset_warnings", default=None)
 
 
 def indexable(X: Predictors, y: Outcome | None = None) -> Any:
@@ -114,31 +109,6 @@ def _last_step(model: Any) -> tuple[str, Any]:
     return prefix, model
 
 
-@contextmanager
-def held_warnings() -> Iterator[list[str]]:
-    """Collect the messages of this thread's `RisksetWarning`s, in place of issuing them."""
-    messages: list[str] = []
-    token = _held.set(messages)
-    try:
-        # The filters belong to the process, so only the outermost block may change them.
-        if hasattr(show := warnings.showwarning, "holds"):
-            yield messages
-            return
-
-        def hold(message: Warning | str, category: type[Warning], *where: Any) -> None:
-            if not issubclass(category, RisksetWarning):
-                show(message, category, *where)
-            elif (held := _held.get()) is not None:
-                held.append(str(message))
-
-        vars(hold)["holds"] = True
-        with warnings.catch_warnings(action="always", category=RisksetWarning):
-            vars(warnings)["showwarning"] = hold
-            yield messages
-    finally:
-        _held.reset(token)
-
-
 def run_jobs(
     description: str,
     work: Callable[..., Result],
@@ -151,7 +121,7 @@ def run_jobs(
     The jobs are silent. One that has something to say must hold its warnings and return them.
     """
     count_threads(n_jobs, large=False)  # Refuses what is no number of threads.
-    with step(description, total) as advance, held_warnings(), threadpool_limits(1):
+    with step(description, total) as advance, threadpool_limits(1):
         results = []
         parallel = joblib.Parallel(n_jobs, prefer="threads", return_as="generator", batch_size=1)
         for result in parallel(joblib.delayed(_silently)(work, *job) for job in jobs):

@@ -218,27 +218,13 @@ def _enough_of(test: HeldOut, rng: np.random.Generator) -> tuple[HeldOut, Bools 
 
 def _with_own_errors(test: HeldOut, fold: Ints, score: Floats, risk: Floats) -> Floats:
     """The estimate and standard error of each metric that is not resampled."""
-    found = np.full((2, 2), np.nan)
+    y, found = test.y, np.full((2, 2), np.nan)
     with suppress(InputError):
-        found[0] = _uno(test, fold, score)
+        uno = uno_concordance(
+            y, score, test.times[-1], cause=test.cause, strata=fold, groups=test.patient
+        )
+        found[0] = uno.estimate, uno.se
     with suppress(InputError):
-        brier = integrated_brier_score(test.y, risk, test.times, cause=test.cause)
+        brier = integrated_brier_score(y, risk, test.times, cause=test.cause, groups=test.patient)
         found[1] = brier.estimate, brier.se
     return found
-
-
-def _uno(test: HeldOut, fold: Ints, score: Floats) -> tuple[float, float]:
-    """Each fold's own, weighted by its pairs."""
-    found = []
-    for rows in (fold == k for k in np.unique(fold)):
-        y = test.y[rows]
-        horizon = min(test.times[-1], y["time"].max())
-        if has_pairs(y, test.cause) and y["time"][y["event"] == test.cause].min() <= horizon:
-            own = uno_concordance(
-                y, score[rows], horizon, cause=test.cause, groups=test.patient[rows]
-            )
-            found.append((own.pairs, own.estimate, own.se))
-    if not found:
-        return np.nan, np.nan
-    pairs, estimate, se = np.transpose(found)
-    return pairs @ estimate / pairs.sum(), np.linalg.norm(pairs * se) / pairs.sum()

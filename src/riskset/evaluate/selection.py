@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from riskset.core.arrays import Floats, Ints, Vector, as_weights
-from riskset.core.errors import InputError, check_choice, plural
+from riskset.core.errors import InputError, check_choice, held_warnings, plural
 from riskset.core.frames import require_columns
 from riskset.core.outcome import Outcome, as_outcome, resolve_cause
 from riskset.core.progress import listening
 from riskset.core.risksets import RiskSets
-from riskset.evaluate.fitting import as_named, column_names, held_warnings, indexable
+from riskset.evaluate.fitting import as_named, column_names, indexable
 from riskset.evaluate.importance import permutation_importance
 from riskset.evaluate.wrapper import Training, Wrapper
 from riskset.models.forest import SurvivalForest

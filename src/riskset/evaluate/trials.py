@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.base import clone
 
 from riskset.core.arrays import Floats, Ints
-from riskset.core.errors import InputError, listing, warn
+from riskset.core.errors import InputError, held_warnings, listing, warn
 from riskset.core.outcome import Outcome
-from riskset.evaluate.fitting import fit_rows, held_warnings, indexable, run_jobs
+from riskset.evaluate.fitting import fit_rows, indexable, run_jobs
 from riskset.evaluate.scoring import Predictions
 from riskset.evaluate.splits import Split
 from riskset.models.lstm import SurvivalLSTM

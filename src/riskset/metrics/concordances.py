@@ -117,6 +117,7 @@ def uno_concordance(
     *,
     cause: int | None = None,
     weights: Vector | None = None,
+    strata: Vector | None = None,
     groups: Vector | None = None,
     level: float = 0.95,
 ) -> Concordance:
@@ -124,7 +125,7 @@ def uno_concordance(
 
     Only events up to the horizon, inclusive, count; by default all do. Late pairs get large
     weights, so choose a horizon at which many are still followed. The other arguments are as for
-    `concordance`.
+    `concordance`; `strata` share one censoring curve.
     """
     y = as_outcome(y)
     cause, score = resolve_cause(y, cause), as_score(score, len(y))
@@ -134,10 +135,12 @@ def uno_concordance(
     boost = mass.sum() * line.count(mass).mass[line.last]  # 1 / the chance of being under view
 
     # Rows at risk beside a case are boosted as it is; earlier competing events, by their own time.
-    at_risk = ComparablePairs.of(y, cause, keep_competing=False)
+    stratum = None if strata is None else as_groups(strata, "strata", len(y))[0]
+    at_risk = ComparablePairs.of(y, cause, stratum, keep_competing=False)
     parts = [(at_risk, mass * boost**2, mass)]
     if (competing := line.kind == COMPETING).any():
-        first, stop = at_risk.stop * competing, at_risk.n_slots * competing
+        end = ComparablePairs.of(y, cause, stratum).stop if strata is not None else at_risk.n_slots
+        first, stop = at_risk.stop * competing, end * competing
         parts.append((replace(at_risk, first=first, stop=stop), mass * boost, mass * boost))
     controls, cases = [], []
     for pairs, as_case, as_control in parts:

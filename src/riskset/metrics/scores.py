@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from riskset.core.arrays import Floats, Vector, as_times, as_weights, rows
+from riskset.core.arrays import Floats, Vector, as_groups, as_times, as_weights, rows
 from riskset.core.display import Printable, axes
 from riskset.core.errors import InputError
 from riskset.core.outcome import Outcome, as_outcome, resolve_cause
 from riskset.curves.groups import split
 from riskset.curves.intervals import limits
-from riskset.curves.steps import Timeline, ratio
+from riskset.curves.steps import Timeline, ratio, weighted_counts
 from riskset.metrics.horizon import GroupedHorizon, Horizon
 from riskset.metrics.inputs import as_risk, as_score, columns_for
 
@@ -117,11 +117,13 @@ def integrated_brier_score(
     cause: int | None = None,
     weights: Vector | None = None,
     censoring_by: Vector | None = None,
+    groups: Vector | None = None,
     level: float = 0.95,
 ) -> TimeScore:
     """The mean Brier score from the first to the last of `times`, by the trapezoid rule.
 
-    `risk` has a column for each time, as from `model.predict_risk(X, times)`.
+    `risk` has a column for each time, as from `model.predict_risk(X, times)`. `groups` is
+    the patient of each row, for the standard error of the mean.
     """
     y, times = as_outcome(y), as_times(times)
     widths = np.diff(times)
@@ -129,7 +131,10 @@ def integrated_brier_score(
         raise InputError("times must hold two or more times, in increasing order.")
     shares = np.convolve(widths, [0.5, 0.5]) / widths.sum()
     horizons, mass = _horizons(y, cause, times, censoring_by), as_weights(weights, len(y))
-    table, se = _brier(horizons, risk, times, mass, level, shares)
+    table, influence = _brier(horizons, risk, times, mass, level, shares)
+    if groups is not None:
+        influence = weighted_counts(as_groups(groups, "groups", len(y))[0], influence, 0)
+    se = float(np.linalg.norm(influence))
     estimate = float(shares @ table["estimate"].to_numpy())
     lower, upper = map(float, limits(np.array(estimate), np.array(se), "logit", level))
     heading = (
@@ -146,8 +151,8 @@ def _brier(
     mass: Floats,
     level: float,
     shares: Floats,
-) -> tuple[pl.DataFrame, float]:
-    """The score at each time, and the standard error of their sum in the given shares."""
+) -> tuple[pl.DataFrame, Floats]:
+    """The score at each time, and each row's influence on their sum in the given shares."""
     risks = [as_risk(column, len(mass)) for column in columns_for(risk, times, "risk")]
     if len(risks) < len(times):
         raise InputError(
@@ -164,7 +169,7 @@ def _brier(
     estimate, se, reference = np.transpose(found)
     scaled = np.where(reference > 1e-12, 1 - ratio(estimate, reference), np.nan)
     table = _table(times, estimate, se, level).with_columns(reference=reference, scaled=scaled)
-    return table.fill_nan(None), float(np.linalg.norm(combined))
+    return table.fill_nan(None), combined
 
 
 def _horizons(

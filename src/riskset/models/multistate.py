@@ -1,7 +1,5 @@
 """A Cox model for each transition between states."""
 
-import warnings
-
 import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator
@@ -9,7 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from riskset.core.arrays import Floats, Ints, Vector, as_times, level_names
 from riskset.core.display import Printable
-from riskset.core.errors import InputError, RisksetWarning, check_choice, listing, plural, warn
+from riskset.core.errors import InputError, check_choice, held_warnings, listing, plural, warn
 from riskset.core.frames import Frame, as_frame
 from riskset.core.outcome import Outcome
 from riskset.core.risksets import RiskSets
@@ -73,8 +71,7 @@ class MultiStateCox(BaseEstimator):
             terms = {name: values[owners[rows]] for name, values in design.items()}
             # Only a patient who makes one transition twice gives it dependent events.
             repeats = np.bincount(stays.patient[rows], y["event"]).max() > 1
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", RisksetWarning)  # Named by transition below.
+            with held_warnings():  # Named by transition below.
                 fit = Cox(self.ties).fit(terms, y, groups=stays.patient[rows] if repeats else None)
                 fits.append(fit)
                 predictors.append(_steady(fit, terms, y))

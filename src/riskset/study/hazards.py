@@ -1,6 +1,5 @@
 """A Cox fit as a report shows it: labelled ratios in round steps, with what to beware of."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -8,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from riskset.core.arrays import Floats
-from riskset.core.errors import RisksetWarning
+from riskset.core.errors import held_warnings
 from riskset.core.outcome import Outcome
 from riskset.models.cox import Cox
 from riskset.study.disclosure import Disclosure, count_unusual
@@ -23,8 +22,7 @@ _EVENTS_PER_TERM = 5
 def fit_cox(X: pl.DataFrame, y: Outcome, formula: str | None = None) -> Cox:
     """The outcome's cause-specific hazard. The report, not a warning, names unusable terms."""
     model = Cox(missing="indicator", unknown="missing", formula=formula, cause=1)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RisksetWarning)
+    with held_warnings():
         return model.fit(X.with_columns(commonest_first(c) for c in X if c.dtype == pl.String), y)
 
 

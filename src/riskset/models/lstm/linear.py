@@ -4,7 +4,6 @@ A network needs many patients to rediscover what a regression finds at once. Sta
 regression leaves it only what counts cannot say: order, timing and interactions.
 """
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +11,7 @@ import polars as pl
 from scipy import sparse
 
 from riskset.core.arrays import Floats, Ints
-from riskset.core.errors import RisksetWarning
+from riskset.core.errors import held_warnings
 from riskset.core.sequences import gather
 from riskset.models.coxnet import CoxNet
 from riskset.models.lstm.inputs import Inputs, Sample
@@ -55,7 +54,7 @@ class LinearTerm:
                 own = y.copy()
                 own["event"] = y["event"] == cause
                 model = CoxNet(cv=folds, n_jobs=1, tol=1e-3, random_state=seed)
-                with warnings.catch_warnings(action="ignore", category=RisksetWarning):
+                with held_warnings():
                     # That the penalty removes every term is no news: the network may do better.
                     coefs[:, c] = model.fit(features, own, weights, groups=patients).coef_
         return cls(tokens, coefs, np.average(features @ coefs, axis=0, weights=weights))

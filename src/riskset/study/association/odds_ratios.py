@@ -1,6 +1,5 @@
 """A corrected association as a report shows it: labelled, in round steps, with nothing small."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -13,7 +12,7 @@ from riskset.association import Association, corrected_association
 from riskset.association.result import INTERVAL_NAMES
 from riskset.core.arrays import Bools, Ints
 from riskset.core.display import Printable
-from riskset.core.errors import RisksetWarning
+from riskset.core.errors import held_warnings
 from riskset.core.progress import step
 from riskset.prepare.design import Design, Term
 from riskset.prepare.table import Table
@@ -93,8 +92,7 @@ class OddsRatios(Printable):
         text = [name for name in predictors if table.schema.get(name) == pl.String]
         Table.learn(table.select(pl.selectors.by_name(text)))  # Refuse numbers stored as text.
         table = table.with_columns(commonest_first(table[name]) for name in text)
-        with step("Correcting odds ratios"), warnings.catch_warnings():
-            warnings.simplefilter("ignore", RisksetWarning)
+        with step("Correcting odds ratios"), held_warnings():
             fit = corrected_association(table, outcome=outcome, predictors=predictors, **options)
         unflagged = table[outcome].cast(pl.Int8).to_numpy() == 0
         charts = None

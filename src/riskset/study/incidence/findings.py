@@ -1,6 +1,5 @@
 """The corrected incidence curve as a part of the results, and what may be shared of it."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ import polars as pl
 
 from riskset.core.arrays import Floats
 from riskset.core.display import Printable
-from riskset.core.errors import RisksetWarning
+from riskset.core.errors import held_warnings, warn
 from riskset.core.outcome import Outcome, causes_of, outcome
 from riskset.incidence import ReviewedIncidence
 from riskset.study.curves import CodedIncidence, TimeAxis, shared_curve
@@ -176,14 +175,10 @@ class CorrectedIncidence(Printable):
 @contextmanager
 def noting_cautions() -> Iterator[list[str]]:
     """Warnings from the block still reach the user, and are listed for the report too."""
-    cautions: list[str] = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", RisksetWarning)
+    with held_warnings() as cautions:
         yield cautions
-    for warning in caught:
-        warnings.warn(warning.message, stacklevel=3)
-        if warning.category is RisksetWarning:
-            cautions.append(str(warning.message))
+    for message in cautions:
+        warn(message)
 
 
 def first_code_outcome(follow_up: pl.Series, code_times: pl.DataFrame) -> Outcome:

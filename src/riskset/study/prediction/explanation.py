@@ -8,13 +8,12 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
-from riskset.core.errors import InputError
+from riskset.core.errors import InputError, held_warnings
 from riskset.core.outcome import Outcome
 from riskset.core.progress import listening, step
 from riskset.curves import cumulative_incidence
 from riskset.evaluate.comparison import Comparison
 from riskset.evaluate.effects import Effect, cox_effect, has_levels, partial_dependence
-from riskset.evaluate.fitting import held_warnings
 from riskset.evaluate.importance import Importance
 from riskset.study.disclosure import Disclosure, count_unusual
 from riskset.study.results import Document
