@@ -102,10 +102,36 @@ def test_shifting_and_scaling_a_column_changes_no_prediction():
     np.testing.assert_allclose(*risks, atol=1e-5)
 
 
-def test_a_column_that_is_constant_within_a_fold_is_carried():
+def test_columns_that_are_constant_or_collinear_within_a_fold_are_carried():
     X, y = cohort()
     X[:, 3] = np.arange(len(y)) == np.flatnonzero(y["event"])[0]
-    assert rs.CoxNet().fit(X, y).cv_results_["loss"].is_finite().all()
+    X[:, 2] = X[:, 0] + X[:, 3]
+    model = rs.CoxNet().fit(X, y)
+    assert model.cv_results_["loss"].is_finite().all()
+    assert model.coef_[0] + model.coef_[2] > 0.7
+
+
+def test_a_selected_model_gives_no_p_values():
+    summary = rs.CoxNet(penalty=0.05, n_resamples=2).fit(*cohort()).summary()
+    assert summary.columns == ["term", "estimate", "ratio", "lower", "upper", "selected"]
+
+
+def test_cross_validation_stops_where_the_path_diverges_and_says_so():
+    X, y = cohort()
+    X[:, -1] = (y["event"] == 0) & (np.arange(len(y)) % 4 == 0)
+    with pytest.warns(rs.RisksetWarning, match="without bound. The path stops at 0.01"):
+        model = rs.CoxNet(penalty=[0, 0.01, 0.1]).fit(X, y)
+    assert model.cv_results_["penalty"].to_list() == [0.1, 0.01]
+    with pytest.raises(rs.InputError, match="Use a larger penalty"):
+        rs.CoxNet(penalty=0).fit(X, y)
+
+
+def test_on_noise_cross_validation_chooses_the_null_model_and_says_so():
+    X, y = cohort()
+    noise = np.random.default_rng(1).normal(size=X.shape)
+    with pytest.warns(rs.RisksetWarning, match="removes every penalised coefficient"):
+        model = rs.CoxNet(rule="1se").fit(noise, y)
+    assert np.ptp(model.predict_risk(noise, 5)) == 0
 
 
 @pytest.mark.parametrize("constant", [False, True])
@@ -143,6 +169,9 @@ def test_threads_change_nothing():
         ({"rule": "best"}, "rule cannot be"),
         ({"rule": "1se", "penalty": 0.1}, "only one is given"),
         ({"penalty": -1}, "0 or more"),
+        ({"penalty": "auto"}, "or None to choose, not 'auto'"),
+        ({"l1_ratio": None}, "l1_ratio must be"),
+        ({"unpenalized": None}, "a list of column names"),
         ({"l1_ratio": []}, "l1_ratio must be"),
         ({"n_resamples": -1}, "n_resamples must be"),
         ({"n_jobs": 0}, "n_jobs must be"),

@@ -49,7 +49,7 @@ def test_few_values_each_get_a_bin_and_a_common_one_does_not_crowd_out_the_rest(
 
 
 def test_every_level_of_a_large_category_stays_distinct():
-    _, binned = bin_table(pl.DataFrame({"ward": [f"w{k % 200}" for k in range(400)]}))
+    _, binned = bin_table(pl.DataFrame({"ward": [f"w{k % 200}" for k in range(1_000)]}))
     assert np.unique(binned, axis=1).shape == (4, 200)
 
 

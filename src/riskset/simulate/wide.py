@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from riskset.core.arrays import Bools, Floats, Seed
-from riskset.core.errors import InputError
+from riskset.core.options import as_count, as_generator
 
 _SMOKING = {"never": (0.45, 0.0), "former": (0.35, 0.15), "current": (0.20, 0.45)}  # share, effect
 _N_CONDITIONS = 8
@@ -19,9 +19,9 @@ def wide_cohort(patients: int = 82_000, variables: int = 586, seed: Seed = 0) ->
     `code_*` flags, all correlated through hidden conditions. `true_risk` is the log hazard.
     It knows the unmeasured values too, so no model quite reaches its concordance.
     """
-    if patients < 100 or variables < 20:
-        raise InputError("A wide cohort needs at least 100 patients and 20 variables.")
-    rng = np.random.default_rng(seed)
+    as_count("patients", patients, least=100)
+    as_count("variables", variables, least=20)
+    rng = as_generator(seed)
     age = rng.normal(68, 12, patients).clip(18, 100).round(1)
     male = rng.random(patients) < 0.57
     shares, effects = np.array(list(_SMOKING.values())).T

@@ -127,7 +127,7 @@ def product(runs: Runs, which: Ints, coefs: Floats, n_rows: int) -> Floats:
 
 
 @vector_kernel
-def dots(runs: Runs, which: Ints, vector: Floats, squared: bool) -> Floats:
+def dots(runs: Runs, which: Ints, vector: Floats, squared: bool | np.bool_) -> Floats:
     row_starts, rows, value_starts, values = runs
     totals = np.empty(len(which))
     for c in range(len(which)):

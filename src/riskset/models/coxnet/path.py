@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import TYPE_CHECKING
@@ -144,6 +145,8 @@ def pose(
         raise InputError(f"tol must lie between 0 and 1, not {tol!r}.")
     if not weights[y["event"] == cause].any():
         raise InputError(f"y has no event of cause {cause}. Check the event coding.")
+    if not isinstance(unpenalized, Collection):
+        raise InputError(f"unpenalized must be a list of column names, not {unpenalized!r}.")
     free = [unpenalized] if isinstance(unpenalized, str) else list(unpenalized)
     require_columns(table.schema.names, free, "X")
     design = _design(table, missing, set(free))
@@ -187,11 +190,16 @@ def follow(solver: Solver, penalties: Floats) -> Floats:
         for solution in solver.follow(penalties):
             solutions.append(solution)
     except Diverged as error:
-        problem = f"At a penalty of {penalties[len(solutions)]:.3g}, {error}."
-        if not solutions:
-            raise InputError(f"{problem} Use a larger penalty.") from error
-        warn(f"{problem} The path stops at {penalties[len(solutions) - 1]:.3g}.")
+        report_divergence(error, penalties, len(solutions))
     return np.array(solutions)
+
+
+def report_divergence(error: Diverged, penalties: Floats, n_solved: int) -> None:
+    """Warn that the path stops, or refuse if it never started."""
+    problem = f"At a penalty of {penalties[n_solved]:.3g}, {error}."
+    if not n_solved:
+        raise InputError(f"{problem} Use a larger penalty.") from error
+    warn(f"{problem} The path stops at {penalties[n_solved - 1]:.3g}.")
 
 
 def warn_if_unbounded(solver: Solver, design: Design) -> None:
@@ -204,14 +212,18 @@ def warn_if_unbounded(solver: Solver, design: Design) -> None:
 
 
 def as_l1_ratios(values: Vector | float) -> list[float]:
-    ratios = as_floats(np.atleast_1d(values), "l1_ratio")
-    if not len(ratios) or ((ratios < 0) | (ratios > 1)).any():
-        raise InputError(f"l1_ratio must be from 0 (ridge) to 1 (lasso), not {values!r}.")
+    ratios = _within(values, 1, "l1_ratio must be from 0 (ridge) to 1 (lasso)")
     return [float(ratio) for ratio in ratios]
 
 
 def as_penalties(values: Vector | float) -> Floats:
-    penalties = as_floats(np.atleast_1d(values), "The penalty")
-    if not len(penalties) or (penalties < 0).any():
-        raise InputError(f"The penalty must be 0 or more, not {values!r}.")
-    return penalties.copy()
+    return _within(values, np.inf, "The penalty must be a number of 0 or more, or None to choose")
+
+
+def _within(values: Vector | float, most: float, rule: str) -> Floats:
+    """One number or several, each from 0 to `most`."""
+    with suppress(InputError):
+        numbers = as_floats(np.atleast_1d(values), "values")
+        if len(numbers) and 0 <= numbers.min() <= numbers.max() <= most:
+            return numbers.copy()
+    raise InputError(f"{rule}, not {values!r}.")

@@ -79,6 +79,7 @@ def search(
             gained = reached - loglik - penalty_change(work.coefs, target, l1, l2)
             if np.inf > gained > 1e-3 * gain / (1 << halvings) - 1e-13 * abs(loglik):
                 loglik, residuals = reached, left
+                # A plain False would be taken as a type of its own, and compile `dots` again.
                 _move(work, target, dots(runs, work.which, residuals, np.False_))
                 break
             for j in range(width):

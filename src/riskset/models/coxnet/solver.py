@@ -188,7 +188,7 @@ class Solver:
     def _work_on(self, which: Ints, hessian: Singles) -> None:
         parts = self._scale, self._l1, self._l2, self._coefs, self._slope
         self._work = WorkingSet(which, hessian, *(part[which] for part in parts))
-        self._wasted = 0  # The passes that a fresh matrix might have saved.
+        self._wasted = 0.0  # The passes that a fresh matrix might have saved.
         outside = self._usable.copy()
         outside[which] = False
         self._outside = np.flatnonzero(outside)
@@ -200,7 +200,9 @@ class Solver:
         for _ in range(_MAX_MATRICES):
             work = self._work
             # Roughly the passes that a fresh matrix costs, in arithmetic and in Python.
-            patience = 8 + len(work.which) / 30 + 30_000 / max(self._columns.n_rows, 500) - self._wasted
+            patience = (
+                8 + len(work.which) / 30 + 30_000 / max(self._columns.n_rows, 500) - self._wasted
+            )
             found, self._loglik, self._residuals, wasted = search(
                 *data, work, self._loglik, self._residuals, penalties, tol, patience, self._floor
             )

@@ -10,6 +10,7 @@ from riskset.core.arrays import Floats, Ints
 from riskset.core.errors import InputError
 from riskset.core.options import Map
 from riskset.core.progress import step
+from riskset.models.coxnet.path import report_divergence
 from riskset.models.coxnet.solver import Diverged, Problem, Solver
 
 _PER_DECADE = 12
@@ -88,11 +89,10 @@ def cross_validate(
                 if not np.isfinite(loss).all():
                     raise Diverged("the held-out loss is infinite")
             except Diverged as error:
-                if coefs:
-                    break
-                raise InputError(
-                    f"At a penalty of {penalty:.3g}, {error}. Use a larger penalty."
-                ) from error
+                # A path that we chose ourselves is not missed once it is past its best.
+                if not (stop_early and coefs and losses.sum(axis=1).argmin() < len(coefs) - 1):
+                    report_divergence(error, penalties, len(coefs))
+                break
             coefs.append(np.array(solutions))
             losses = np.vstack([losses, loss])
             if stop_early and _settled(losses):
