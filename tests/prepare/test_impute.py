@@ -7,6 +7,8 @@ from polars.testing import assert_frame_equal
 from sklearn.pipeline import make_pipeline
 
 import riskset as rs
+from riskset.prepare.impute import _outcome_predictors
+from riskset.prepare.impute_chain import ColumnCoding
 from riskset.prepare.impute_matching import Donors
 
 
@@ -100,6 +102,22 @@ def test_with_the_outcome_only_the_same_rows_are_completed():
     assert_frame_equal(fitted.imputations(GAPS)[1], direct[1])
     with pytest.raises(rs.InputError, match="without outcome="):
         fitted.transform(GAPS[:10])
+
+
+def test_each_causes_event_flag_and_nelson_aalen_hazard_are_predictors():
+    y, column = rs.outcome([1, 2, 2, 3], [1, 2, 0, 1]), np.array([0, np.nan, 1, 2])
+    found = list(_outcome_predictors(y, [column], [ColumnCoding.learn(np.arange(3.0), 0, False)]))
+    np.testing.assert_allclose(found[:2], [[1, 0, 0, 1], [1 / 4, 1 / 4, 1 / 4, 5 / 4]])
+    np.testing.assert_allclose(found[5:7], [[0, 1, 0, 0], [0, 1 / 3, 1 / 3, 1 / 3]])
+
+
+def test_the_events_that_complete_columns_explain_are_a_predictor():
+    age, rng = FULL["age"].to_numpy(), np.random.default_rng(0)
+    onset = rng.exponential(np.exp(-age / 2))
+    y = rs.outcome(onset.clip(max=1), onset < 1)
+    *_, expected = _outcome_predictors(y, [age], [ColumnCoding.learn(age, 0, False)])
+    by_cox = y["event"] - rs.Cox().fit(FULL[["age"]], y).residuals("martingale").to_numpy()[:, 0]
+    np.testing.assert_allclose(expected, by_cox, rtol=0.15)  # One Newton step, not a whole fit.
 
 
 def test_groups_get_their_own_models_and_auxiliary_columns_are_dropped():

@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from riskset.core.arrays import Floats, Ints
 from riskset.core.errors import InputError, check_choice
 from riskset.core.options import as_count
 from riskset.prepare.design import check_cells
-from riskset.prepare.table import UNKNOWN, Columnar, Predictors, Table, Variable
+from riskset.prepare.table import UNKNOWN, Predictors, Table, Variable
+from riskset.prepare.transformer import TableTransformer
 
 MAX_BINS = 255
 MISSING_BIN = "missing"
 
 
-class Discretizer(Columnar, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class Discretizer(TableTransformer):
     """Turn numbers into ordered categories: quantile bins, and a bin for missing values.
 
     The result is a complete Polars frame whose every level occurred in training, so any model
@@ -62,8 +62,7 @@ class Discretizer(Columnar, TransformerMixin, BaseEstimator, auto_wrap_output_ke
             self._learn_column(variable, table.column(j))
         return self
 
-    def transform(self, X: Predictors) -> pl.DataFrame:
-        """The binned table."""
+    def _transform(self, X: Predictors) -> pl.DataFrame:
         check_is_fitted(self)
         table = self.schema_.read(X, self.unknown)
         check_cells(len(table), len(table.variables))
@@ -78,10 +77,6 @@ class Discretizer(Columnar, TransformerMixin, BaseEstimator, auto_wrap_output_ke
             else:
                 columns.append(pl.Series(name, (bins > 0.5).view(np.int8)))
         return pl.DataFrame(columns)
-
-    def get_feature_names_out(self, input_features: Any = None) -> Any:
-        check_is_fitted(self)
-        return np.array(self.schema_.names, dtype=object)
 
     def _learn_column(self, variable: Variable, values: Floats) -> None:
         name, seen = variable.name, values[~np.isnan(values)]

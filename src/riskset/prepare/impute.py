@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from riskset.core.arrays import Floats, Ints, Seed, rows
@@ -19,15 +18,17 @@ from riskset.core.risksets import RiskSets
 from riskset.prepare.design import check_cells
 from riskset.prepare.impute_chain import Chain, ColumnCoding, Fills
 from riskset.prepare.impute_matching import MAX_LEVELS
-from riskset.prepare.table import UNKNOWN, Columnar, Predictors, Table, Variable, is_matrix
+from riskset.prepare.table import UNKNOWN, Predictors, Table, Variable, is_matrix
+from riskset.prepare.transformer import TableTransformer
 
 MAX_WIDTH = 10_000  # Columns and levels, each of which is correlated with every other.
 
 _SKEWED = 1.0
+_MAX_LOG_RATIO = 3.0
 _LIMITS = {"n_imputations": 1_000, "n_iter": 1_000, "max_predictors": 5_000}
 
 
-class ChainedImputer(Columnar, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class ChainedImputer(TableTransformer):
     """Fill gaps by chained equations with predictive mean matching.
 
     For prediction, fit on training rows and apply to any patients: a row is completed the same
@@ -76,7 +77,7 @@ class ChainedImputer(Columnar, TransformerMixin, BaseEstimator, auto_wrap_output
     ) -> "ChainedImputer":
         """Learn the imputation models. `y` is ignored, so that a Pipeline cannot leak it.
 
-        With `outcome`, each cause's event flag and Nelson-Aalen hazard are predictors too, as
+        With `outcome`, each cause's event flag and cumulative hazard are predictors too, as
         unbiased hazard ratios require. Such an imputer completes only these same rows.
         """
         self._train(X, outcome)
@@ -87,20 +88,18 @@ class ChainedImputer(Columnar, TransformerMixin, BaseEstimator, auto_wrap_output
     ) -> list[pl.DataFrame]:
         """Fit, and return the training rows as the fit completed them, with no second pass."""
         table, imputations = self._train(X, outcome)
-        return [self._completed(self._given(X), table, fills) for fills in imputations]
-
-    def transform(self, X: Predictors) -> pl.DataFrame:
-        """One completed table: the first of `imputations`."""
-        return self._impute(X, 1)[0]
+        given = self._given(X)
+        return [self._completed(given, table, fills) for fills in imputations]
 
     def imputations(self, X: Predictors) -> list[pl.DataFrame]:
-        """All the completed tables."""
+        """All the completed tables. `transform` gives the first."""
         return self._impute(X, self.n_imputations)
 
-    def get_feature_names_out(self, input_features: Any = None) -> Any:
-        check_is_fitted(self)
-        left_out = _names(self.auxiliary)
-        return np.array([name for name in self.schema_.names if name not in left_out], object)
+    def _transform(self, X: Predictors) -> pl.DataFrame:
+        return self._impute(X, 1)[0]
+
+    def _keeps(self, name: str) -> bool:
+        return name not in _names(self.auxiliary)
 
     @property
     def _logs_skewed(self) -> bool:
@@ -110,7 +109,9 @@ class ChainedImputer(Columnar, TransformerMixin, BaseEstimator, auto_wrap_output
         table = self._learn_table(X)
         columns = _columns(table)
         self.codings_ = tuple(map(self._learn_coding, table.variables, columns))
-        extra = [] if outcome is None else list(_outcome_predictors(outcome, len(table)))
+        extra = (
+            [] if outcome is None else list(_outcome_predictors(outcome, columns, self.codings_))
+        )
         rng = as_generator(self.random_state)
         self.seed_ = int(rng.integers(2**53))
         groups, parts, equations = self._groups(columns), [], []
@@ -227,8 +228,7 @@ class ChainedImputer(Columnar, TransformerMixin, BaseEstimator, auto_wrap_output
                 values[np.isnan(values)] = fills[j]
                 original = _like(original, variable, values)
             completed.append(original.alias(variable.name))
-        left_out = _names(self.auxiliary)
-        return pl.DataFrame([column for column in completed if column.name not in left_out])
+        return pl.DataFrame([column for column in completed if self._keeps(column.name)])
 
 
 def _columns(table: Table) -> list[Floats]:
@@ -241,15 +241,28 @@ def _names(columns: Sequence[str] | str) -> list[str]:
     return [columns] if isinstance(columns, str) else [] if columns is None else list(columns)
 
 
-def _outcome_predictors(outcome: Outcome, n_rows: int) -> Iterator[Floats]:
-    """Per cause, the event flag and the Nelson-Aalen hazard over the row's follow-up."""
-    y = as_outcome(outcome)
+def _outcome_predictors(
+    outcome: Outcome, columns: Sequence[Floats], codings: Sequence[ColumnCoding]
+) -> Iterator[Floats]:
+    """Per cause, the event flag, the Nelson-Aalen hazard over follow-up, and three terms more.
+
+    Under a Cox model, what follow-up says of a value bends with time, differs for those with the
+    event, and depends on the risk that the patient's other values explain.
+    """
+    y, n_rows = as_outcome(outcome), len(columns[0])
     if len(y) != n_rows:
         raise InputError(f"X has {n_rows:,} rows but outcome has {len(y):,}. They must match.")
+    pairs = zip(codings, columns, strict=True)
+    complete = [coding.encode(column) for coding, column in pairs if not np.isnan(column).any()]
+    known = np.vstack([np.ones(n_rows), *complete])
     for cause in causes_of(y):
         sets = RiskSets(y, cause, ties="breslow")
-        yield sets.is_event.astype(np.float64)
-        yield sets.evaluate(np.zeros(n_rows)).expected
+        event, hazard = sets.is_event.astype(np.float64), sets.evaluate(np.zeros(n_rows)).expected
+        yield from (event, hazard, np.sqrt(hazard), event * np.sqrt(hazard))
+        # One Newton step of a Poisson model is near enough to Cox's fit on the complete columns.
+        information = (known * hazard) @ known.T + np.eye(len(known))
+        eta = np.linalg.solve(information, known @ (event - hazard)) @ known
+        yield sets.evaluate(eta.clip(-_MAX_LOG_RATIO, _MAX_LOG_RATIO)).expected
 
 
 def _merge(
