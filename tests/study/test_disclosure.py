@@ -6,11 +6,12 @@ from hypothesis import strategies as st
 
 import riskset as rs
 from riskset.cohort import Cohort, FollowUpRules
-from riskset.study.baseline import BaselineTable, _Means
-from riskset.study.curves import CodedIncidence, TimeAxis, shared_at_risk
-from riskset.study.disclosure import Disclosure
-from riskset.study.exposure import GroupComparison
-from riskset.study.summary import CohortSummary, _attrition
+from riskset.study.description.baseline import BaselineTable, _Means
+from riskset.study.description.cohort import CohortSummary, _attrition
+from riskset.study.description.curves import CodedIncidence
+from riskset.study.hazards.exposure import GroupComparison
+from riskset.study.sharing.curves import TimeAxis, shared_at_risk
+from riskset.study.sharing.disclosure import Disclosure
 
 RULE = Disclosure(5)
 COUNT = st.integers(0, 12)

@@ -13,7 +13,6 @@ from benchmarks.accuracy import incidence_deaths
 from riskset.cli import app
 from riskset.cohort import CodeSet, OutcomeRules
 from riskset.simulate.ehr import records
-from riskset.study.disclosure import Disclosure
 from riskset.study.incidence.findings import CorrectedIncidence
 from riskset.study.incidence.from_study import correct_incidence
 from riskset.study.incidence.settings import IncidenceSettings
@@ -25,6 +24,7 @@ from riskset.study.review.cohort import (
     potential_follow_up,
 )
 from riskset.study.review.draw import draw_sheet
+from riskset.study.sharing.disclosure import Disclosure
 from tests.cohort.inline import cohort_of, records_of
 
 STUDY = """

@@ -12,11 +12,11 @@ from riskset.cohort import CohortRules, FeatureColumn, FeatureRules, OutcomeRule
 from riskset.core.table_options import TableOptions
 from riskset.report.figures import svg
 from riskset.report.sections.prediction import figures
-from riskset.study.disclosure import Disclosure
 from riskset.study.prediction.apply import StoredPredictor
 from riskset.study.prediction.explanation import explain
 from riskset.study.prediction.findings import ModelComparison
 from riskset.study.prediction.recipe import Recipe
+from riskset.study.sharing.disclosure import Disclosure
 from tests.cli.test_study import riskset
 from tests.models.test_contract import cohort
 from tests.study.records import simulated

@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import riskset as rs
-from riskset.study.disclosure import Disclosure
-from riskset.study.progression import Progression
+from riskset.study.hazards.progression import Progression
+from riskset.study.sharing.disclosure import Disclosure
 from tests.curves.paths import stays
 from tests.study.records import study_of
 

@@ -9,7 +9,7 @@ import pytest
 
 import riskset as rs
 from riskset.report import render
-from riskset.study.curves import CodedIncidence
+from riskset.study.description.curves import CodedIncidence
 from riskset.study.results import Results, StoredModel
 from tests.study.records import DRUGS, HEART_FAILURE, simulated, study_of
 

@@ -1,35 +1,27 @@
-"""The models that studies and the command line know by name."""
+"""The models that studies and the command line know by name.
+
+Estimators are reached through `rs`, which loads them on first use, so that checking the names in a
+study file loads none.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import riskset as rs
 from riskset.core.errors import check_choice
-from riskset.evaluate.fitting import as_names, configured
-from riskset.evaluate.selection import SelectedModel
-from riskset.evaluate.tuning import TunedModel
-from riskset.models.age import AgeCurves
-from riskset.models.auto import AutoSurvival
-from riskset.models.boost import SurvivalBoost
-from riskset.models.cox import Cox, ImputedCox
-from riskset.models.coxnet import CoxNet
-from riskset.models.forest import SurvivalForest
-from riskset.models.lstm import SurvivalLSTM
-from riskset.models.pipeline import SurvivalPipeline
-from riskset.prepare.discretize import Discretizer
-from riskset.prepare.impute import ChainedImputer
 
 # Too weak to matter with many events; with few, it keeps a rare level from running away.
 _RIDGE = 1.0
 _EVENTS_PER_VARIABLE = 5
 
 
-def _cox() -> Cox:
-    return Cox(missing="indicator", ridge=_RIDGE)
+def _cox() -> "rs.Cox":
+    return rs.Cox(missing="indicator", ridge=_RIDGE)
 
 
-def _binned(model: Any) -> SurvivalPipeline:
-    return SurvivalPipeline([("bins", Discretizer()), ("model", model)])
+def _binned(model: Any) -> "rs.SurvivalPipeline":
+    return rs.SurvivalPipeline([("bins", rs.Discretizer()), ("model", model)])
 
 
 @dataclass(frozen=True)
@@ -46,41 +38,45 @@ class Entry:
 
 
 LINEUP = {
-    "age": Entry("Observed risk by age band", AgeCurves),
+    "age": Entry("Observed risk by age band", lambda: rs.AgeCurves()),
     "cox": Entry("Cox, with flags for missing values", _cox, limit=1000),
     "cox_discrete": Entry(
         "Cox on quantile bins",
-        lambda: TunedModel(
+        lambda: rs.TunedModel(
             _binned(_cox()), {"bins__n_bins": [5, 10, 20], "model__ridge": [_RIDGE, 10]}
         ),
         limit=50,
     ),
-    "cox_imputed": Entry("Cox on imputed values", lambda: ImputedCox(ridge=_RIDGE), limit=50),
+    "cox_imputed": Entry("Cox on imputed values", lambda: rs.ImputedCox(ridge=_RIDGE), limit=50),
     "cox_imputed_discrete": Entry(
-        "Cox on imputed values, in deciles", lambda: ImputedCox(n_bins=10, ridge=_RIDGE), limit=50
+        "Cox on imputed values, in deciles",
+        lambda: rs.ImputedCox(n_bins=10, ridge=_RIDGE),
+        limit=50,
     ),
-    "forest_named": Entry("Survival forest", SurvivalForest, limit=50),
+    "forest_named": Entry("Survival forest", lambda: rs.SurvivalForest(), limit=50),
     "forest_imputed": Entry(
         "Survival forest on imputed values",
-        lambda: SurvivalPipeline([("impute", ChainedImputer(1)), ("model", SurvivalForest())]),
+        lambda: rs.SurvivalPipeline(
+            [("impute", rs.ChainedImputer(1)), ("model", rs.SurvivalForest())]
+        ),
         limit=50,
     ),
     "cox_selected": Entry(
         "Cox on deciles of the best variables by log-rank test",
-        lambda: SelectedModel(_binned(_cox()), events_per_variable=_EVENTS_PER_VARIABLE),
+        lambda: rs.SelectedModel(_binned(_cox()), events_per_variable=_EVENTS_PER_VARIABLE),
     ),
     "forest_selected": Entry(
         "Survival forest on the best variables by log-rank test",
-        lambda: SelectedModel(SurvivalForest(100)),
+        lambda: rs.SelectedModel(rs.SurvivalForest(100)),
     ),
     "coxnet_discrete": Entry(
-        "Elastic-net Cox on deciles", lambda: _binned(CoxNet(standardize="numbers"))
+        "Elastic-net Cox on deciles", lambda: _binned(rs.CoxNet(standardize="numbers"))
     ),
-    "coxnet": Entry("Elastic-net Cox", CoxNet),
-    "forest": Entry("Survival forest", SurvivalForest),
-    "boost": Entry("Gradient-boosted trees", SurvivalBoost),
-    "auto": Entry("A blend of models, weighted by cross-validation", AutoSurvival),
-    "lstm": Entry("LSTM on visit sequences", SurvivalLSTM),
+    "coxnet": Entry("Elastic-net Cox", lambda: rs.CoxNet()),
+    "forest": Entry("Survival forest", lambda: rs.SurvivalForest()),
+    "boost": Entry("Gradient-boosted trees", lambda: rs.SurvivalBoost()),
+    "auto": Entry("A blend of models, weighted by cross-validation", lambda: rs.AutoSurvival()),
+    "lstm": Entry("LSTM on visit sequences", lambda: rs.SurvivalLSTM()),
 }
 DEFAULT = ("age", "cox", "coxnet", "forest", "boost", "auto")
 PAPER = tuple(name for name in LINEUP if name not in ("coxnet", "forest", "lstm"))
@@ -89,7 +85,7 @@ PAPER = tuple(name for name in LINEUP if name not in ("coxnet", "forest", "lstm"
 
 def expand_names(names: Sequence[str]) -> list[str]:
     """Checked model names, with "paper" spelt out."""
-    for name in (names := as_names(names)):
+    for name in (names := [names] if isinstance(names, str) else list(names)):
         check_choice("A model", name, [*LINEUP, "paper"])
     return list(dict.fromkeys(n for name in names for n in (PAPER if name == "paper" else [name])))
 
@@ -110,14 +106,16 @@ def standard_models(
     age
         The column for the model "age".
     """
+    from riskset.evaluate.fitting import as_names, configured
+
     models = {}
     for name in expand_names(names):
         entry = LINEUP[name]
         model = entry.build()
         if entry.limit and named:
-            model = SelectedModel(model, as_names(named))
+            model = rs.SelectedModel(model, as_names(named))
         elif entry.limit:
-            model = SelectedModel(
+            model = rs.SelectedModel(
                 model, n_variables=entry.limit, events_per_variable=_EVENTS_PER_VARIABLE
             )
         models[name] = configured(model, column=age, unknown="missing", random_state=random_state)

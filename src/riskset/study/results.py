@@ -16,7 +16,7 @@ import polars as pl
 from riskset.core.errors import suggestion
 from riskset.core.files import staging
 from riskset.core.progress import step
-from riskset.study.disclosure import Disclosure
+from riskset.study.sharing.disclosure import Disclosure
 
 Document: TypeAlias = dict[str, Any]
 """Part of results.json. It may hold arrays and frames; a frame becomes a list of rows."""

@@ -17,9 +17,9 @@ from riskset.core.errors import InputError
 from riskset.core.settings import Section
 from riskset.records import RecordsSettings
 from riskset.study.association.settings import AssociationSettings
-from riskset.study.disclosure import Disclosure
 from riskset.study.incidence.settings import IncidenceSettings
-from riskset.study.prediction.from_study import PredictionSettings
+from riskset.study.prediction.settings import PredictionSettings
+from riskset.study.sharing.disclosure import Disclosure
 
 
 class RiskFactorSettings(Section):

@@ -2,17 +2,18 @@
 
 from riskset.core.progress import step
 from riskset.study.association.from_study import correct_associations
-from riskset.study.baseline import BaselineTable
-from riskset.study.curves import CodedIncidence
 from riskset.study.data import StudyData
-from riskset.study.exposure import compare_groups
+from riskset.study.description.baseline import BaselineTable
+from riskset.study.description.cohort import CohortSummary
+from riskset.study.description.curves import CodedIncidence
+from riskset.study.description.quality import DataQuality
+from riskset.study.hazards.exposure import compare_groups
+from riskset.study.hazards.progression import follow_stages
+from riskset.study.hazards.risk_factors import find_risk_factors
 from riskset.study.incidence.from_study import correct_incidence
 from riskset.study.prediction.from_study import compare_models
-from riskset.study.progression import follow_stages
 from riskset.study.results import Part, Results, StoredModel
-from riskset.study.risk_factors import find_risk_factors
 from riskset.study.settings import StudyFile
-from riskset.study.summary import CohortSummary, DataQuality
 
 
 def run_steps(data: StudyData, settings: StudyFile) -> Results:

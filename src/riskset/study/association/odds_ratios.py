@@ -17,9 +17,9 @@ from riskset.core.progress import step
 from riskset.prepare.design import Design, Term
 from riskset.prepare.table import Table
 from riskset.study.association.window import Window
-from riskset.study.disclosure import Disclosure
-from riskset.study.hazards import RATIOS, commonest_first, round_step
 from riskset.study.results import Document
+from riskset.study.sharing.disclosure import Disclosure
+from riskset.study.terms import RATIOS, commonest_first, round_step
 
 _METHODS = {
     "pie": "Sensitivity and specificity were integrated over their prior (PIE; Huang et al. 2018).",

@@ -12,9 +12,9 @@ import polars as pl
 from riskset.cohort import Cohort, whole_days
 from riskset.core.errors import InputError, plural
 from riskset.core.settings import describe_duration
-from riskset.study.disclosure import Disclosure
 from riskset.study.results import Document
 from riskset.study.review.cohort import potential_follow_up
+from riskset.study.sharing.disclosure import Disclosure
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,10 @@ from riskset.core.display import Printable
 from riskset.core.errors import held_warnings, warn
 from riskset.core.outcome import Outcome, causes_of, outcome
 from riskset.incidence import ReviewedIncidence
-from riskset.study.curves import CodedIncidence, TimeAxis, shared_curve
-from riskset.study.disclosure import Disclosure
+from riskset.study.description.curves import CodedIncidence
 from riskset.study.results import Document
+from riskset.study.sharing.curves import TimeAxis, shared_curve
+from riskset.study.sharing.disclosure import Disclosure
 
 _METHODS = {
     "pooled": "a pooled imputation model with a local correction, a refinement of SCORNET",

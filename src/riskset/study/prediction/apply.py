@@ -111,7 +111,7 @@ class StoredPredictor:
             )
         records = open_records(settings.records)
         rules, outcome = settings.cohort or recipe.cohort, settings.outcome or recipe.outcome
-        patients = eligible_patients(records, rules, outcome)
+        patients = eligible_patients(records, rules, outcome, settings.follow_up.end)
         if not len(patients):
             raise InputError(f"No patient in the records of {path} qualifies.\n{patients}")
         X = self._inputs(records, patients)

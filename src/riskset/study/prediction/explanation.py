@@ -15,8 +15,8 @@ from riskset.curves import cumulative_incidence
 from riskset.evaluate.comparison import Comparison
 from riskset.evaluate.effects import Effect, cox_effect, has_levels, partial_dependence
 from riskset.evaluate.importance import Importance
-from riskset.study.disclosure import Disclosure, count_unusual
 from riskset.study.results import Document
+from riskset.study.sharing.disclosure import Disclosure, count_unusual
 
 _RANKED, _DRAWN, _BY_MISSINGNESS = 20, 6, 3
 _COX_MODELS = ("cox_discrete", "cox")

@@ -14,9 +14,9 @@ from riskset.evaluate.scoring import METRICS
 from riskset.evaluate.selection import SelectedModel
 from riskset.evaluate.splits import count_patients
 from riskset.metrics.bands import quantile_groups
-from riskset.study.disclosure import Disclosure
 from riskset.study.prediction.explanation import Explanation, inside
 from riskset.study.results import Document
+from riskset.study.sharing.disclosure import Disclosure
 
 _INTERVAL = ("estimate", "lower", "upper")
 _PLOTTED_MODELS = 4

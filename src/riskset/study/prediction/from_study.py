@@ -1,63 +1,25 @@
 """`[prediction]`: compare models on the cohort's features and visit sequences."""
 
-from datetime import date
 from functools import cache, partial
-from typing import Annotated, Any, Literal, Self
+from typing import Any
 
 import polars as pl
-from pydantic import AfterValidator, Field, model_validator
 
-from riskset.cohort import FeatureColumn, whole_days
-from riskset.cohort.rules import Span
-from riskset.cohort.sequences import SequenceRules, build_sequences
+from riskset.cohort import FeatureColumn, SequenceRules, whole_days
+from riskset.cohort.sequences import build_sequences
 from riskset.cohort.static import static_columns
 from riskset.core.arrays import Ints
-from riskset.core.errors import InputError, check_choice
-from riskset.core.settings import Section, describe_duration
+from riskset.core.errors import InputError
+from riskset.core.settings import describe_duration
 from riskset.evaluate.comparison import compare
-from riskset.evaluate.lineup import DEFAULT, expand_names, standard_models
+from riskset.evaluate.lineup import standard_models
 from riskset.evaluate.splits import split_by_site, split_by_time
 from riskset.study.data import StudyData
 from riskset.study.prediction.explanation import explain
 from riskset.study.prediction.findings import ModelComparison
 from riskset.study.prediction.recipe import Recipe
+from riskset.study.prediction.settings import PredictionSettings
 from riskset.study.results import StoredModel
-
-
-class PredictionSettings(Section):
-    """The `models` to compare at the `horizon`, and how to `split` the patients.
-
-    Attributes
-    ----------
-    test_from
-        For a split by time, the first index date of the test patients.
-    site, test_sites
-        For a split by site, the column of the patients table, and the sites to test on.
-    explain
-        The model whose importance and effects are shown; by default the best.
-    """
-
-    horizon: Span
-    models: Annotated[
-        tuple[str, ...],
-        Field(min_length=1),
-        AfterValidator(lambda names: tuple(expand_names(names))),
-    ] = DEFAULT
-    split: Literal["auto", "random", "cv", "time", "site"] = "auto"
-    test_from: date | None = None
-    site: str | None = None
-    test_sites: tuple[str, ...] | None = None
-    explain: str | None = None
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.test_from and self.split != "time":
-            raise InputError('test_from applies only with split = "time".')
-        if (self.split == "site") != bool(self.site) or (self.test_sites and not self.site):
-            raise InputError('A split by site needs both split = "site" and site = "COLUMN".')
-        if self.explain:
-            check_choice("explain", self.explain, [name for name in self.models if name != "lstm"])
-        return self
 
 
 def compare_models(

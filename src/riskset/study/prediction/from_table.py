@@ -17,12 +17,12 @@ from riskset.core.tables import read_table
 from riskset.evaluate.comparison import compare
 from riskset.evaluate.lineup import DEFAULT, LINEUP, expand_names, standard_models
 from riskset.evaluate.splits import split_by_site, split_by_time
-from riskset.study.disclosure import Disclosure
 from riskset.study.prediction.explanation import explain
 from riskset.study.prediction.findings import ModelComparison, cases_and_others
 from riskset.study.prediction.ready import ID_NAMES, ReadyTable, size_in_words
 from riskset.study.prediction.screening import check_predictors, is_serial_number
 from riskset.study.results import Document, Results, StoredModel
+from riskset.study.sharing.disclosure import Disclosure
 
 
 @dataclass(frozen=True)

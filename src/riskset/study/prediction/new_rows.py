@@ -82,5 +82,5 @@ def _respelt(column: pl.Series, levels: Sequence[str]) -> pl.Series:
 
 def _plain(column: pl.Series) -> pl.Series:
     """One spelling for Yes, TRUE, 1 and 1,0, and for a word in any case."""
-    text = column.cast(pl.String).str.normalize("NFC").str.strip_chars().str.to_lowercase()
+    text = column.cast(pl.String).str.normalize("NFKC").str.strip_chars().str.to_lowercase()
     return text.str.replace(",", ".").str.strip_suffix(".0").replace(_ANSWERS)

@@ -45,6 +45,8 @@ class ReadyTable:
         self, time: str, event: str, entry: str | None, censored: str | None, cause: str | None
     ) -> Outcome:
         """The outcome, in which the event of interest is 1 and any others compete with it."""
+        if self.table.is_empty():
+            raise InputError(f"{self.path} has no rows. Check that it was saved whole.")
         exits, entries = self._times(time), self._times(entry) if entry else None
         if entries is not None:
             self._refuse(entries, entries >= exits, f"is not before {exits.name!r}")
@@ -72,7 +74,7 @@ class ReadyTable:
             if cause is not None and cause.lower() in _words(column.filter(answers)):
                 cause = None
             column = answers.cast(pl.Int8)
-        elif censored is None and 0 not in found and found.to_list() != [1]:
+        elif censored is None and 0 not in found.to_list() and found.to_list() != [1]:
             raise InputError(f"{where} and no 0. Say which means censored, with --censored.")
         words = _words(column)
         values = words.unique().sort().to_list()

@@ -6,8 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from riskset.cohort import CohortRules, FeatureColumn, FeatureRules, OutcomeRules
-from riskset.cohort.sequences import SequenceRules
+from riskset.cohort import CohortRules, FeatureColumn, FeatureRules, OutcomeRules, SequenceRules
 from riskset.core.errors import InputError
 from riskset.core.settings import Section
 

@@ -13,12 +13,12 @@ from riskset.core.progress import step
 from riskset.metrics import concordance
 from riskset.metrics.concordances import Concordance
 from riskset.prepare.folds import assign_folds
+from riskset.study.common_features import commonest
 from riskset.study.data import StudyData
-from riskset.study.disclosure import Disclosure
-from riskset.study.hazards import LEAST_EVENTS, HazardRatios, fit_cox
+from riskset.study.hazards.ratios import LEAST_EVENTS, HazardRatios, fit_cox
 from riskset.study.results import Document
-from riskset.study.screening import commonest
 from riskset.study.settings import RiskFactorSettings
+from riskset.study.sharing.disclosure import Disclosure
 
 FOLDS = 5
 

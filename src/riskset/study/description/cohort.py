@@ -1,4 +1,4 @@
-"""The design in words, who was left out, how follow-up ended, and what was odd in the records."""
+"""The design in words, who was left out, and how follow-up ended."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,10 +8,10 @@ import polars as pl
 from riskset.cohort import Cohort, OutcomeRules, count_codes
 from riskset.core.display import Printable
 from riskset.core.settings import DAYS_PER_YEAR
-from riskset.study.curves import shared_endings
 from riskset.study.data import StudyData
-from riskset.study.disclosure import Disclosure
 from riskset.study.results import Document
+from riskset.study.sharing.curves import shared_endings
+from riskset.study.sharing.disclosure import Disclosure
 
 _CODE = ("system", "code", "description")
 _LAST_VISIT = (
@@ -131,33 +131,3 @@ def _attrition(attrition: pl.DataFrame, disclosure: Disclosure) -> list[Document
         }
         for k, (step, count, left) in enumerate(zip(steps, excluded, remaining, strict=True))
     ]
-
-
-@dataclass(frozen=True, repr=False)
-class DataQuality(Printable):
-    """Counts of what was odd in the whole of the `records`, and among the cohort's `patients`."""
-
-    records: Mapping[str, int]
-    patients: Mapping[str, int]
-    cohort_size: int
-
-    @classmethod
-    def of(cls, data: StudyData) -> "DataQuality":
-        return cls(data.records.quality(), data.cohort.counts, len(data.cohort))
-
-    def shareable(self, disclosure: Disclosure) -> Document:
-        def rows(counts: Mapping[str, int], of: int | None) -> list[Document]:
-            return [
-                {"check": check, "count": disclosure.count(n, of)} for check, n in counts.items()
-            ]
-
-        return {
-            "records": rows(self.records, None),
-            "patients": rows(self.patients, self.cohort_size),
-        }
-
-    def _display(self) -> tuple[str, pl.DataFrame | None]:
-        found = [row for row in (*self.records.items(), *self.patients.items()) if row[1]]
-        if not found:
-            return "Data quality: nothing odd was found", None
-        return "Data quality", pl.DataFrame(found, ["finding", "count"], orient="row")

@@ -10,10 +10,10 @@ from riskset.core.arrays import Floats
 from riskset.core.errors import held_warnings
 from riskset.core.outcome import Outcome
 from riskset.models.cox import Cox
-from riskset.study.disclosure import Disclosure, count_unusual
 from riskset.study.results import Document
+from riskset.study.sharing.disclosure import Disclosure, count_unusual
+from riskset.study.terms import RATIOS, commonest_first, round_step
 
-RATIOS = ("ratio", "ratio_lower", "ratio_upper")
 GROUP = "(group)"  # The exposure group's column among the features.
 LEAST_EVENTS = 10
 _EVENTS_PER_TERM = 5
@@ -24,14 +24,6 @@ def fit_cox(X: pl.DataFrame, y: Outcome, formula: str | None = None) -> Cox:
     model = Cox(missing="indicator", unknown="missing", formula=formula, cause=1)
     with held_warnings():
         return model.fit(X.with_columns(commonest_first(c) for c in X if c.dtype == pl.String), y)
-
-
-def commonest_first(column: pl.Series) -> pl.Series:
-    """Make the commonest of many levels the reference. Two levels keep their sorted order."""
-    counts = column.drop_nulls().alias("level").value_counts().sort("level")
-    if len(counts) > 2:
-        counts = counts.sort("count", descending=True, maintain_order=True)
-    return column.cast(pl.Enum(counts["level"]))
 
 
 @dataclass(frozen=True)
@@ -84,15 +76,6 @@ class HazardRatios:
             "ph_p": self.ph_p,
             "cautions": cautions,
         }
-
-
-def round_step(column: Floats) -> float:
-    """1 for a flag; otherwise the number like 1, 2, 5 or 10 that is nearest one SD."""
-    spread = column.std()
-    if len(np.unique(column)) <= 2:
-        return 1.0
-    steps = 10 ** np.floor(np.log10(spread)) * np.array([1, 2, 5, 10])
-    return float(steps[np.abs(np.log(steps / spread)).argmin()])
 
 
 def _labels(model: Cox, labels: Mapping[str, str], per: Floats) -> list[str]:

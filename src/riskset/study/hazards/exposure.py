@@ -13,12 +13,12 @@ from riskset.core.progress import step
 from riskset.curves import cumulative_incidence, gray_test, incidence_rate, logrank
 from riskset.curves.results import IncidenceCurve
 from riskset.models.cox import Cox
-from riskset.study.curves import TimeAxis, entry_cautions, shared_at_risk, shared_curve
 from riskset.study.data import StudyData, levels_of
-from riskset.study.disclosure import Disclosure
-from riskset.study.hazards import GROUP, HazardRatios
+from riskset.study.hazards.ratios import GROUP, HazardRatios
 from riskset.study.results import Document
 from riskset.study.settings import ExposureSettings
+from riskset.study.sharing.curves import TimeAxis, entry_cautions, shared_at_risk, shared_curve
+from riskset.study.sharing.disclosure import Disclosure
 
 _INTERVAL = ("estimate", "lower", "upper")
 

@@ -10,10 +10,10 @@ from riskset.cohort import FeatureColumn
 from riskset.core.arrays import Floats, Ints
 from riskset.core.display import Printable
 from riskset.prepare.table import Table
+from riskset.study.common_features import commonest
 from riskset.study.data import StudyData, levels_of
-from riskset.study.disclosure import Disclosure, count_unusual
 from riskset.study.results import Document
-from riskset.study.screening import commonest
+from riskset.study.sharing.disclosure import Disclosure, count_unusual
 
 EVERYONE = "All patients"
 

@@ -1,4 +1,4 @@
-"""What may leave the server: no small count, and no value from which one follows."""
+"""The rule that hides small counts: alone, in a total, in tables and in steps of curves."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,22 +1,18 @@
-"""Cumulative incidence and rates, and the grid on which they may be shared."""
+"""The times at which curves and numbers at risk may be shown."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from riskset.core.arrays import Floats
-from riskset.core.display import Printable
-from riskset.core.outcome import Outcome, causes_of
+from riskset.core.outcome import Outcome
 from riskset.core.settings import DAYS_PER_YEAR
-from riskset.curves import cumulative_incidence, incidence_rate
-from riskset.curves.results import IncidenceCurve
+from riskset.curves import cumulative_incidence
 from riskset.curves.steps import Timeline
-from riskset.study.data import StudyData
-from riskset.study.disclosure import Disclosure
 from riskset.study.results import Document
+from riskset.study.sharing.disclosure import Disclosure
 
 _LEAST_AT_RISK = 10  # A curve that rests on fewer patients is mostly noise.
 _THIN_START = (
@@ -98,54 +94,3 @@ def shared_endings(y: Outcome, disclosure: Disclosure) -> list[int | None]:
 def entry_cautions(*groups: Outcome) -> list[str]:
     """What a reader must know if late entry makes the curve of any group unreliable."""
     return [_THIN_START] if any(Timeline(y, None).thin_start() for y in groups) else []
-
-
-@dataclass(frozen=True, repr=False)
-class CodedIncidence(Printable):
-    """How often each cause occurred, going by the records as they stand."""
-
-    outcome: Outcome
-    causes: Mapping[int, str]
-
-    @classmethod
-    def of(cls, data: StudyData) -> "CodedIncidence":
-        y = data.cohort.outcome
-        return cls(y, {cause: data.cohort.causes[cause] for cause in sorted({1, *causes_of(y)})})
-
-    def curve(self, cause: int = 1) -> IncidenceCurve:
-        """The exact Aalen-Johansen curve, in days."""
-        return cumulative_incidence(self.outcome, cause)
-
-    @property
-    def rates(self) -> pl.DataFrame:
-        """Each cause's `events`, `person_years`, and rate per 1,000 with its interval."""
-        return pl.concat(
-            incidence_rate(self.outcome, unit="days", cause=cause).table.select(
-                pl.lit(name).alias("cause"), pl.all()
-            )
-            for cause, name in self.causes.items()
-        ).cast({"events": pl.Int64})
-
-    def shareable(self, disclosure: Disclosure) -> Document:
-        y = self.outcome
-        axis = TimeAxis.spanning(y["time"], disclosure)
-        counts = shared_endings(y, disclosure)
-        # A rate gives its count away, and so does the height at which a curve ends.
-        safe = [counts[c] is not None and not disclosure.is_small(len(y)) for c in self.causes]
-        curves = [
-            shared_curve(name, y, cause, axis.grid(y, cause, disclosure), disclosure)
-            for (cause, name), shown in zip(self.causes.items(), safe, strict=True)
-            if shown
-        ]
-        return {
-            "axis": axis.shareable(),
-            "curves": [curve for curve in curves if len(curve["points"])],
-            "at_risk": [shared_at_risk("All patients", y, axis, disclosure)],
-            "rates": self.rates.filter(safe).drop("person_years"),
-            "cautions": entry_cautions(y),
-            "methods": "Cumulative incidence was estimated by the Aalen-Johansen method, in which "
-            "a competing event ends the risk of the outcome. Rates have exact Poisson intervals.",
-        }
-
-    def _display(self) -> tuple[str, pl.DataFrame | None]:
-        return "Events per 1,000 person-years", self.rates

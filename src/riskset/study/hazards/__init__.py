@@ -1,0 +1,1 @@
+"""The steps that give hazard ratios: exposure groups, risk factors and progression."""

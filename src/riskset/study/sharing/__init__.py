@@ -1,0 +1,1 @@
+"""What may leave the server: no small count, and no value from which one follows."""
