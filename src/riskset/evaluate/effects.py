@@ -82,12 +82,13 @@ def partial_dependence(
     median, and the band holds the middle 80% of them: it shows interaction, not uncertainty.
     """
     model, X = with_curves(model), indexable(X)
-    values = _values(as_named(X, [variable]).to_series(), n_points)
+    values = _values(X, variable, n_points)
     rows = as_generator(random_state).permutation(X.shape[0])[: as_count("max_rows", max_rows)]
-    copies = as_named(X[rows])[np.repeat(range(len(rows)), len(values))].with_columns(
-        values.gather(np.tile(range(len(values)), len(rows)))
+    copies = as_named(X[rows])[np.repeat(range(len(rows)), len(values))].to_dict()
+    copies[variable] = values.gather(np.tile(range(len(values)), len(rows)))
+    risk = model.predict_risk(pl.DataFrame(copies), as_horizon(horizon)).reshape(
+        len(rows), len(values)
     )
-    risk = model.predict_risk(copies, as_horizon(horizon)).reshape(len(rows), len(values))
     curves = np.log(np.maximum(risk, _LEAST_RISK))
     curves -= curves[:, values.is_not_null().to_numpy()].mean(axis=1, keepdims=True)
     lower, median, upper = np.quantile(curves, [0.1, 0.5, 0.9], axis=0)
@@ -101,11 +102,13 @@ def cox_effect(model: Any, X: Predictors, variable: str, *, n_points: int = 60) 
     variable's median or commonest level. In interactions, other variables are held at theirs.
     """
     X = indexable(X)
-    values = _values(as_named(X, [variable]).to_series(), n_points)
+    values = _values(X, variable, n_points)
     frame = as_named(model.inputs(X) if isinstance(model, Wrapper) else X)
-    typical = pl.DataFrame([_typical(column) for column in frame])
-    changed = typical[[0] * len(values)].with_columns(values).select(typical.columns)
-    rows = pl.concat([changed, typical], how="vertical_relaxed")
+    # A row for each value, and a last one for the reference.
+    columns = {own.name: _typical(own.alias(""))[[0] * (len(values) + 1)] for own in frame}
+    if variable in columns:
+        columns[variable] = values.cast(columns[variable].dtype).append(columns[variable][:1])
+    rows = pl.DataFrame(columns)
     while not isinstance(model, HazardRegression):
         if isinstance(model, Pipeline):
             model, rows = model[-1], model[:-1].transform(rows) if len(model) > 1 else rows
@@ -133,7 +136,7 @@ def missingness_curves(
     X: Predictors, y: Outcome, variable: str, *, cause: int | None = None
 ) -> IncidenceCurve:
     """The cumulative incidence of patients with a value of `variable`, and of those without."""
-    y, column = as_outcome(y), as_named(X, [variable]).to_series()
+    y, column = as_outcome(y), _column(X, variable)
     group = column.is_null().replace_strict({True: "missing", False: "recorded"})
     return cumulative_incidence(y, resolve_cause(y, cause), by=group)
 
@@ -143,11 +146,17 @@ def has_levels(column: pl.Series) -> bool:
     return not column.dtype.is_numeric() or column.drop_nulls().n_unique() <= _MOST_CODES
 
 
-def _values(column: pl.Series, n_points: int) -> pl.Series:
+def _column(X: Predictors, variable: str) -> pl.Series:
+    """Without its name, which Polars could take for a pattern."""
+    return as_named(X, [variable]).to_series().alias("")
+
+
+def _values(X: Predictors, variable: str, n_points: int) -> pl.Series:
     """A variable's levels, or even steps over its central 95%; then null, if it is ever missing."""
+    column = _column(X, variable)
     known, n_points = column.drop_nulls(), as_count("n_points", n_points, least=2)
     if known.is_empty():
-        raise InputError(f"Column {column.name!r} has no values, so it has no effect.")
+        raise InputError(f"Column {variable!r} has no values, so it has no effect.")
     if has_levels(known):
         counts = known.alias("level").value_counts().sort(-pl.col("count").cast(int), "level")
         values = counts["level"].head(_MOST_LEVELS).sort()
@@ -157,7 +166,7 @@ def _values(column: pl.Series, n_points: int) -> pl.Series:
             low, high = np.sort([low, *np.quantile(known.unique(), _CENTRAL)])[[0, -1]]
         steps = np.linspace(low, high, n_points)
         values = pl.Series(np.unique(steps.round() if known.dtype.is_integer() else steps))
-    return values.alias(column.name).extend_constant(None, int(column.has_nulls()))
+    return values.extend_constant(None, int(column.has_nulls()))
 
 
 def _typical(column: pl.Series) -> pl.Series:
@@ -166,7 +175,7 @@ def _typical(column: pl.Series) -> pl.Series:
     if known.is_empty():
         return column.head(1)
     if known.dtype.is_numeric():
-        return pl.Series(known.name, [known.quantile(0.5, "lower")]).cast(known.dtype)
+        return pl.Series([known.quantile(0.5, "lower")]).cast(known.dtype)
     return known.mode().sort().head(1)
 
 
