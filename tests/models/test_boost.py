@@ -25,7 +25,7 @@ def test_one_round_by_hand():
 
 def test_our_arrays_predict_what_lightgbm_does():
     rng, n = np.random.default_rng(0), 3_000
-    lab, flag, level = rng.normal(size=n), rng.random(n) < 0.8, rng.integers(9, size=n)
+    lab, flag, level = rng.normal(size=n), rng.random(n) < 0.8, rng.integers(40, size=n)
     gaps = rng.random((3, n)) < 0.2
     y = follow(lab + flag + level % 3 + gaps.T @ [1, -1, 1] - 2, rng)
     holed = np.where(gaps, np.nan, [lab, flag, level])
@@ -34,7 +34,7 @@ def test_our_arrays_predict_what_lightgbm_does():
     model = rs.SurvivalBoost(max_depth=5)
     binned, unordered, y, weights, _ = model._learn_bins(X, y, None, None)
     settings = model._settings(*binned.shape)
-    data = boost._dataset(binned, unordered, settings)
+    data = boost.as_dataset(binned, unordered, settings)
     run = boost._Run(data, settings, y, 1, weights, np.zeros(n, bool))
     for _ in range(41):
         run.advance()

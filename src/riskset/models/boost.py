@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from riskset.core.arrays import Bools, Floats, Ints, Vector
 from riskset.core.errors import InputError
@@ -14,8 +13,8 @@ from riskset.core.outcome import Outcome
 from riskset.core.progress import step
 from riskset.core.risksets import RiskSets
 from riskset.models.baseline import Baseline
+from riskset.models.boost_format import as_dataset, as_trees, no_trees
 from riskset.models.cox.solver import maximise
-from riskset.models.forest.bins import MISSING, Binned
 from riskset.models.forest.ensemble import TreeModel
 from riskset.models.forest.trees import Trees
 from riskset.prepare.folds import assign_folds, count_cases
@@ -104,7 +103,7 @@ class SurvivalBoost(TreeModel):
         as_count("cv", self.cv, default=0, least=0)
         binned, unordered, y, weights, patient = self._learn_bins(X, y, sample_weight, groups)
         settings = self._settings(*binned.shape)
-        data = _dataset(binned, unordered, settings)
+        data = as_dataset(binned, unordered, settings)
         ensembles, hazards = [], []
         with step("Boosting", len(self.causes_)) as advance:
             for cause in self.causes_:
@@ -225,9 +224,8 @@ class _Run:
 
     def trees(self) -> Trees:
         if not self._booster or not self._n_kept:
-            return _as_trees([])
-        dump = self._booster.dump_model(num_iteration=self._n_kept)
-        return _as_trees([tree["tree_structure"] for tree in dump["tree_info"]])
+            return no_trees()
+        return as_trees(self._booster.model_to_string(num_iteration=self._n_kept))
 
     def _derivatives(self, eta: Any, _: Any) -> tuple[Floats, Floats]:
         self._eta = eta.copy()
@@ -246,7 +244,7 @@ def _quantised(values: Floats) -> Floats:
 def _average(runs: list[_Run], weights: Floats) -> tuple[Trees, Floats]:
     """The mean of the runs, and each row's log hazard: from a run that left it out, if any did."""
     if not runs:
-        return _as_trees([]), np.zeros(len(weights))
+        return no_trees(), np.zeros(len(weights))
     scores = np.array([run.scores for run in runs])
     centres = np.average(scores, axis=1, weights=weights)
     scores -= centres[:, None]
@@ -267,53 +265,3 @@ def _slope(eta: Floats, y: Outcome, cause: int, weights: Floats) -> float:
         return 1.0
     trust = _SLOPE_VARIANCE / (_SLOPE_VARIANCE + found.covariance[0, 0])
     return float(np.clip(1 + trust * (found.coef[0] - 1), 0.5, 2))
-
-
-def _dataset(binned: Binned, unordered: Bools, settings: dict[str, Any]) -> Any:
-    """The bins in LightGBM's form; None if no column varies."""
-    import lightgbm
-
-    rows = [np.flatnonzero(column != 0).astype(np.int32) for column in binned]
-    bins = np.concatenate([column[own] for column, own in zip(binned, rows, strict=True)])
-    values = np.append(np.arange(MISSING), np.nan).astype(np.float32)[bins]
-    starts = np.cumsum([0, *map(len, rows)])
-    matrix = sparse.csc_matrix((values, np.concatenate(rows), starts), binned.shape[::-1])
-    categories = np.flatnonzero(unordered).tolist()
-    data = lightgbm.Dataset(matrix, categorical_feature=categories, params=settings).construct()
-    return data if any(data.feature_num_bin(k) for k in range(len(binned))) else None
-
-
-def _as_trees(structures: list[dict[str, Any]]) -> Trees:
-    """LightGBM's nested description of trees, as arrays; a single leaf if there are none."""
-    columns, goes_left, children, values = [], [], [], []
-
-    def link(node: dict[str, Any]) -> int:
-        if "leaf_value" in node:
-            values.append(node["leaf_value"])
-            return -len(values)
-        children.append((link(node["left_child"]), link(node["right_child"])))
-        columns.append(node["split_feature"])
-        goes_left.append(_bins_to_the_left(node))
-        return len(columns) - 1
-
-    roots = [link(structure) for structure in structures or [{"leaf_value": 0.0}]]
-    return Trees(
-        np.array(roots, np.int32),
-        np.array(columns, np.int32),
-        ~np.array(goes_left, np.uint64).view(np.int64),
-        np.array(children, np.int32).reshape(-1, 2),
-        np.array(values, np.float32)[:, None],
-    )
-
-
-def _bins_to_the_left(node: dict[str, Any]) -> int:
-    if node["decision_type"] == "==":
-        return sum(1 << int(level) for level in str(node["threshold"]).split("||"))
-    missing_left = node["default_left"]
-    if node["missing_type"] != "NaN":  # Training had no gaps here, so follow the larger side.
-        left, right = (
-            child.get("leaf_count", child.get("internal_count"))
-            for child in (node["left_child"], node["right_child"])
-        )
-        missing_left = left >= right
-    return (1 << int(min(node["threshold"] + 1, MISSING))) - 1 | missing_left << MISSING
