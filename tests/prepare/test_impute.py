@@ -179,3 +179,12 @@ def test_the_pool_is_the_five_nearest_donors():
 def test_bad_input(options, table, message):
     with pytest.raises(rs.InputError, match=message):
         rs.ChainedImputer(**options).fit(table)
+
+
+def test_values_that_occur_once_are_not_rewritten():
+    country = [f"rare {k}" if k < 25 else None if k < 40 else "usual" for k in range(200)]
+    X = pl.DataFrame({"age": np.arange(200.0), "country": country})
+    with pytest.warns(rs.RisksetWarning, match="only once"):
+        completed = rs.ChainedImputer(1, 1).fit_transform(X)["country"]
+    assert not completed.has_nulls()
+    assert completed[:25].to_list() == country[:25]

@@ -69,7 +69,7 @@ def _answers(model: Any, rows: dict[str, list[Any]]) -> list[Any]:
             if hasattr(model, table):
                 getattr(model, table)()
         if hasattr(model, "transform"):
-            return [value for column in model.transform(X) for value in column]
+            return [value for column in pl.DataFrame(model.transform(X)) for value in column]
         times = model.max_time_ * np.array([0.1, 0.5, 1])
         if hasattr(model, "predict_states"):
             states = np.resize(model.states_, len(X))

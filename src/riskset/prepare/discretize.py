@@ -66,16 +66,16 @@ class Discretizer(TableTransformer):
         check_is_fitted(self)
         table = self.schema_.read(X, self.unknown)
         check_cells(len(table), len(table.variables))
-        columns = []
+        columns = {}
         for j, name in enumerate(self.schema_.names):
             values = table.column(j)
             bins = _bins(values, self.edges_[name]) if name in self.edges_ else values
             bins = np.where(np.isnan(values), self.missing_bins_[name], bins)
             if name in self.levels_:
                 levels = self.levels_[name]
-                columns.append(pl.Series(name, levels, pl.Enum(levels)).gather(bins.astype(int)))
+                columns[name] = pl.Series(levels, dtype=pl.Enum(levels)).gather(bins.astype(int))
             else:
-                columns.append(pl.Series(name, (bins > 0.5).view(np.int8)))
+                columns[name] = pl.Series((bins > 0.5).view(np.int8))
         return pl.DataFrame(columns)
 
     def _learn_column(self, variable: Variable, values: Floats) -> None:

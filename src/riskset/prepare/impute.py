@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from sklearn.utils.validation import check_is_fitted
 
-from riskset.core.arrays import Floats, Ints, Seed, rows
+from riskset.core.arrays import Floats, Ints, Seed, level_names, rows
 from riskset.core.errors import InputError, check_choice, listing
 from riskset.core.frames import as_frame, require_columns
 from riskset.core.options import as_count, as_generator
@@ -18,7 +18,7 @@ from riskset.core.risksets import RiskSets
 from riskset.prepare.design import check_cells
 from riskset.prepare.impute_chain import Chain, ColumnCoding, Fills
 from riskset.prepare.impute_matching import MAX_LEVELS
-from riskset.prepare.table import UNKNOWN, Predictors, Table, Variable, is_matrix
+from riskset.prepare.table import OTHER, UNKNOWN, Predictors, Table, Variable, is_matrix
 from riskset.prepare.transformer import TableTransformer
 
 MAX_WIDTH = 10_000  # Columns and levels, each of which is correlated with every other.
@@ -220,15 +220,15 @@ class ChainedImputer(TableTransformer):
 
     def _completed(self, given: pl.DataFrame | None, table: Table, fills: Fills) -> pl.DataFrame:
         """The table with its gaps filled. Columns without any are shared, not copied."""
-        completed = []
+        completed = {}
         for j, variable in enumerate(table.variables):
             original = pl.Series(table.column(j)) if given is None else given.to_series(j)
             if j in fills:
                 values = table.column(j).copy()
                 values[np.isnan(values)] = fills[j]
                 original = _like(original, variable, values)
-            completed.append(original.alias(variable.name))
-        return pl.DataFrame([column for column in completed if self._keeps(column.name)])
+            completed[variable.name] = original
+        return pl.DataFrame({name: own for name, own in completed.items() if self._keeps(name)})
 
 
 def _columns(table: Table) -> list[Floats]:
@@ -285,6 +285,8 @@ def _like(original: pl.Series, variable: Variable, values: Floats) -> pl.Series:
     if variable.levels:
         levels = pl.Series(variable.levels, dtype=pl.Enum(variable.levels))
         completed = levels.gather(values.astype(np.intp))
+        if OTHER in variable.levels:  # Values that were pooled for the models stay as given.
+            return level_names(original.alias("")).fill_null(completed.cast(pl.String))
         return completed.cast(pl.String) if original.dtype == pl.String else completed
     completed = pl.Series(values)
     if not (original.dtype.is_numeric() or original.dtype == pl.Boolean):  # It was empty.
