@@ -1,7 +1,7 @@
 """Damage each field and array of some model files in turn, renew the checksum, and use the model.
 
 `python -m tests.models.altered_files tests/models/format_1/*` tries every class, and names each
-case that is neither refused nor harmless. With NUMBA_DISABLE_JIT=1, a kernel that would read out
+case that neither is refused nor runs. With NUMBA_DISABLE_JIT=1, a kernel that would read out
 of bounds raises an IndexError, which is how one is found.
 """
 
@@ -33,8 +33,6 @@ ARRAY_CHANGES = {
     "negative": lambda array: np.full_like(array, -(10**6)),
     "nan or huge": lambda array: np.full_like(array, np.nan if array.dtype.kind == "f" else 10**6),
 }
-# These may leave a sound model that differs only where the file's made-up rows do not go.
-REVALUED = "reversed", "zero", "negative"
 FIELD_CHANGES = [None, "text", -1, 10**12, {"float": "nan"}, []]
 X = cohort()[0][:12].with_row_index("patient_id")
 VISITS = pl.DataFrame({"patient_id": [0, 0, 1], "day": [-90, -5, -20], "code": ["x1", "x2", "x3"]})
@@ -96,26 +94,24 @@ def is_out_of_bounds_in_a_kernel(error):
     return "kernel" in source.splitlines()[frame.f_code.co_firstlineno - 1]
 
 
-def harm(path, expected):
+def harm(path):
     try:
-        found = answers(rs.load(path))
+        answers(rs.load(path))
     except rs.InputError as error:
         if isinstance(error.__cause__, MemoryError):
             return "runs out of memory"
         return "reads out of bounds" if is_out_of_bounds_in_a_kernel(error.__cause__) else None
     except Exception as error:
         return repr(error)
-    return None if np.allclose(found, expected, atol=1e-8) else "mispredicts"
+    return None
 
 
 def main(paths, classes, folder):
     warnings.simplefilter("ignore")
     path, done = Path(folder, "altered.riskset"), set()
     for source in paths:
-        model = rs.load(source)
-        rs.save(model, path)
-        expected, arrays = answers(model), load_file(path)
-        with safe_open(path, "numpy") as file:
+        arrays = load_file(source)
+        with safe_open(source, "numpy") as file:
             header = file.metadata()
         content = json.loads(header["description"])
         for case in alterations(content["model"], arrays, classes, done):
@@ -123,12 +119,7 @@ def main(paths, classes, folder):
             text = json.dumps(content)
             renewed = {"description": text, "sha256": _checksum(text, arrays)}
             save_file(arrays, path, header | renewed)
-            if found := harm(path, expected):
-                found = (
-                    "is another model"
-                    if found == "mispredicts" and case.endswith(REVALUED)
-                    else found
-                )
+            if found := harm(path):
                 print(f"{case}: {found}", flush=True)
     print(f"Tried {len(done)} fields")
 

@@ -101,22 +101,13 @@ def test_a_file_can_name_only_known_classes_and_fitted_attributes(path, model):
         rs.load(path)
 
 
-def test_a_file_that_no_longer_predicts_as_it_did_is_refused(path):
-    def double_the_coefficients(header, arrays):
-        arrays[json.loads(header["description"])["model"]["fitted"]["cause_coefs_"]["array"]] *= 2
-
-    rewrite(path, double_the_coefficients)
-    with pytest.raises(rs.InputError, match="does not predict what it did"):
-        rs.load(path)
-
-
-def test_a_file_without_stored_answers_must_still_run(path):
-    def as_in_the_first_release(header, _):
+def test_a_file_whose_model_does_not_run_is_refused(path):
+    def drop_the_baseline(header, _):
         content = json.loads(header["description"])
-        del content["probe"], content["model"]["fitted"]["hazards_"]
+        del content["model"]["fitted"]["hazards_"]
         header["description"] = json.dumps(content)
 
-    rewrite(path, as_in_the_first_release)
+    rewrite(path, drop_the_baseline)
     with pytest.raises(rs.InputError, match=r"altered.*hazards_"):
         rs.load(path)
 
@@ -176,7 +167,7 @@ def test_a_frame_of_any_library_and_column_type_is_saved():
     }
 
 
-def test_an_altered_file_with_a_fresh_checksum_is_refused_or_harmless(tmp_path):
+def test_an_altered_file_with_a_fresh_checksum_is_refused_or_runs(tmp_path):
     """Only the classes whose arrays a kernel indexes with, since all of them take minutes."""
     X, y = cohort()
     models = [
@@ -194,5 +185,4 @@ def test_an_altered_file_with_a_fresh_checksum_is_refused_or_harmless(tmp_path):
         capture_output=True,
         text=True,
     )
-    said = [line for line in done.stdout.splitlines() if not line.endswith("is another model")]
-    assert said == ["Tried 13 fields"], done.stderr
+    assert done.stdout.splitlines() == ["Tried 13 fields"], done.stderr

@@ -16,8 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 from riskset import __version__
 from riskset.core.errors import InputError
 from riskset.core.files import replacing
-from riskset.models.probe import check_probe, take_probe
 from riskset.models.state import Arrays, decode, encode
+from riskset.models.trial import try_model
 
 FORMAT_VERSION = 1
 
@@ -36,7 +36,6 @@ def save(model: Any, path: str | Path, *, recipe: Mapping[str, Any] | None = Non
         raise InputError(
             f"This {type(model).__name__} is not a fitted model. Fit it first."
         ) from None
-    content["probe"] = encode(take_probe(model), arrays)
     try:
         description = json.dumps(content, allow_nan=False, separators=(",", ":"))
     except (TypeError, ValueError) as error:
@@ -72,7 +71,7 @@ def load_with_recipe(path: str | Path) -> tuple[Any, dict[str, Any] | None]:
         content = json.loads(header["description"])
         model = decode(content["model"], arrays)
         check_is_fitted(model)
-        check_probe(model, decode(content.get("probe"), arrays))
+        try_model(model)
         if not isinstance(content["recipe"], dict | None):
             raise ValueError("its recipe is not a mapping")
         return model, content["recipe"]

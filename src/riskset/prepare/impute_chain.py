@@ -37,6 +37,10 @@ class ColumnCoding:
     centre: Floats
     scale: Floats
 
+    def __post_init__(self) -> None:
+        if len(self.centre) != max(self.n_levels, 1):
+            raise ValueError("A coding needs a centre per predictor.")
+
     @classmethod
     def learn(cls, seen: Floats, n_levels: int, logged: bool) -> "ColumnCoding":
         if n_levels:
