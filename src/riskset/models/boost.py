@@ -13,7 +13,7 @@ from riskset.core.outcome import Outcome
 from riskset.core.progress import step
 from riskset.core.risksets import RiskSets
 from riskset.models.baseline import Baseline
-from riskset.models.boost_format import as_dataset, as_trees, no_trees
+from riskset.models.boost_format import as_dataset, as_trees
 from riskset.models.cox.solver import maximise
 from riskset.models.forest.ensemble import TreeModel
 from riskset.models.forest.trees import Trees
@@ -224,8 +224,9 @@ class _Run:
 
     def trees(self) -> Trees:
         if not self._booster or not self._n_kept:
-            return no_trees()
-        return as_trees(self._booster.model_to_string(num_iteration=self._n_kept))
+            return as_trees([])
+        dump = self._booster.dump_model(num_iteration=self._n_kept)
+        return as_trees([tree["tree_structure"] for tree in dump["tree_info"]])
 
     def _derivatives(self, eta: Any, _: Any) -> tuple[Floats, Floats]:
         self._eta = eta.copy()
@@ -244,7 +245,7 @@ def _quantised(values: Floats) -> Floats:
 def _average(runs: list[_Run], weights: Floats) -> tuple[Trees, Floats]:
     """The mean of the runs, and each row's log hazard: from a run that left it out, if any did."""
     if not runs:
-        return no_trees(), np.zeros(len(weights))
+        return as_trees([]), np.zeros(len(weights))
     scores = np.array([run.scores for run in runs])
     centres = np.average(scores, axis=1, weights=weights)
     scores -= centres[:, None]
