@@ -104,7 +104,8 @@ class NormalScores:
                     (b * f[gap] for b, f in zip(slopes, factors, strict=True)), intercept
                 )
             terms.append(compact(term.name, column))
-        return pl.DataFrame(terms), pl.DataFrame(squares)
+        # From a list of columns, Polars would rename one whose name is empty.
+        return pl.DataFrame({c.name: c for c in terms}), pl.DataFrame({c.name: c for c in squares})
 
     def _columns(self, table: Table) -> Iterator[Floats]:
         """Each term, with 0 in a score's gaps."""
