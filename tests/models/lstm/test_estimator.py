@@ -375,6 +375,7 @@ def test_cuda_trains_resumes_and_predicts_as_the_cpu_does(head, mixed_precision,
     model.fit(X, y, checkpoint=path).set_params(max_epochs=3).fit(X, y, checkpoint=path)
     on_cuda = model.predict(X)
     np.testing.assert_allclose(clone(model).fit(X, y).predict(X), on_cuda, atol=1e-5)
-    np.testing.assert_allclose(on_cpu.predict(X), on_cuda, atol=2e-3)  # Training rounds otherwise.
+    # Training rounds otherwise there, and the Cox loss leaves a shift of all scores free.
+    assert np.ptp(on_cpu.predict(X) - on_cuda) < 4e-3
     np.testing.assert_allclose(model.set_params(device="cpu").predict(X), on_cuda, atol=1e-12)
     assert torch.equal(torch.cuda.get_rng_state(), state)
