@@ -65,19 +65,29 @@ class PartialLikelihood:
         return np.log(self.sets.jumps(self)) - self.shift
 
 
+class Late(NamedTuple):
+    """The `rows` that join a risk set after its start. The other fields cover every row."""
+
+    rows: Ints
+    first: Ints
+    stop: Ints
+    is_event: Bools
+
+
 class Layout(NamedTuple):
-    """A `RiskSets` in the form that a kernel can take, for `loglik_and_gradient`."""
+    """A `RiskSets` in the form that a kernel can take.
+
+    `late` is None if no row is, and the kernels for late rows are then never compiled.
+    """
 
     weights: Floats
-    is_event: Bools
+    observed: Floats
     counted: Bools
     strata: Ints
     bounds: Ints
-    first: Ints
-    stop: Ints
     slots: Ints
     prompt_slots: Ints
-    late: Ints
+    late: Late | None
     event_counts: Ints
     event_weights: Floats
     efron: bool
@@ -136,8 +146,9 @@ class RiskSets:
         slots = np.where(exposed, 2 * self.stop - 2 + self.is_event, 2 * len(keys))
         self._slots = slots.astype(np.uint32)
         is_late = exposed & (self.first > self.bounds[self.strata])
-        self._late = np.flatnonzero(is_late)
-        self._only_leave = not len(self._late)  # No one joins a risk set after its start.
+        self._only_leave = not is_late.any()  # No one joins a risk set after its start.
+        late = Late(np.flatnonzero(is_late), self.first, self.stop, self.is_event)
+        self._late = None if self._only_leave else late
         self._prompt_slots = np.where(is_late, np.uint32(2 * len(keys)), self._slots)
 
         others = np.flatnonzero(self._counted & ~self.is_event & (y["event"] > 0))
@@ -153,7 +164,7 @@ class RiskSets:
         log_totals, inverse, inverse_square = _tie_sums(
             at_risk, tied, self.event_counts, self.event_weights, self.efron
         )
-        expected = risk * self.accumulate(inverse[:, 0], inverse[:, 1])
+        expected = risk * self.accumulate(*inverse)
         return PartialLikelihood(
             sets=self,
             loglik=loglik - log_totals,
@@ -161,13 +172,13 @@ class RiskSets:
             expected=expected,
             gradient=self._observed - expected,
             shift=shift[self._stratum_of_time],
-            inverse=inverse,
-            inverse_square=inverse_square,
+            inverse=inverse.T,
+            inverse_square=inverse_square.T,
         )
 
     def layout(self) -> Layout:
-        rows = self.weights, self.is_event, self._counted, self.strata
-        runs = self.bounds, self.first, self.stop, self._slots, self._prompt_slots, self._late
+        rows = self.weights, self._observed, self._counted, self.strata
+        runs = self.bounds, self._slots, self._prompt_slots, self._late
         return Layout(*rows, *runs, self.event_counts, self.event_weights, self.efron)
 
     def jumps(self, fit: PartialLikelihood) -> Floats:
@@ -191,12 +202,7 @@ class RiskSets:
 
     def totals(self, values: Floats) -> tuple[Floats, Floats]:
         """Per event time, the sum of `values` over the rows at risk and over the events."""
-        at_risk, tied = _totals(values, self._prompt_slots, self.bounds)
-        if len(self._late):
-            late = values, self._late, self.first, self.stop
-            joined, sound = _late_totals(*late, self.is_event, self.bounds, at_risk, tied)
-            at_risk += joined if sound else _tree_totals(*late, len(tied))
-        return at_risk, tied
+        return _totals(values, self._prompt_slots, self.bounds, self._late)
 
     def totals_within(self, values: Floats, rows: Ints) -> tuple[Floats, Floats]:
         """`totals` of the values in `rows` alone, at a cost that follows their number."""
@@ -204,19 +210,15 @@ class RiskSets:
             chosen = np.zeros(len(values))
             chosen[rows] = values[rows]
             return self.totals(chosen)
-        return _totals(values.take(rows), self._slots.take(rows), self.bounds)
+        return _totals(values.take(rows), self._slots.take(rows), self.bounds, None)
 
     def accumulate(self, steps: Floats, own_discount: Floats) -> Floats:
         """Per row, the sum of `steps` while at risk, less `own_discount` at its own event."""
         steps, own_discount = np.ascontiguousarray(steps), np.ascontiguousarray(own_discount)
-        sums, running = _accumulate(steps, own_discount, self._slots, self.bounds)
-        if len(self._late):
-            late = self._late, self.first, self.stop, self.is_event
-            _discount_waiting(sums, running, steps, own_discount, *late)
-        return sums
+        return _accumulate(steps, own_discount, self._slots, self.bounds, self._late)
 
     def _efron_jumps(self, at_risk: Floats, tied: Floats, turns: Ints) -> Floats:
-        return _tie_sums(at_risk, tied, turns, self.event_weights, True)[1][:, 0]
+        return _tie_sums(at_risk, tied, turns, self.event_weights, True)[1][0]
 
 
 @kernel
@@ -249,7 +251,7 @@ def _centre(eta: Floats, counted: Bools, strata: Ints, n_strata: int) -> tuple[F
 
 
 @kernel
-def _totals(values: Floats, slots: Ints, bounds: Ints) -> tuple[Floats, Floats]:
+def _totals(values: Floats, slots: Ints, bounds: Ints, late: Late | None) -> tuple[Floats, Floats]:
     leaving = np.zeros(2 * bounds[-1] + 1)
     for i in range(len(slots)):
         leaving[slots[i]] += values[i]
@@ -260,24 +262,18 @@ def _totals(values: Floats, slots: Ints, bounds: Ints) -> tuple[Floats, Floats]:
             tied[k] = leaving[2 * k + 1]
             total += leaving[2 * k] + tied[k]
             at_risk[k] = total
+    if late is not None:
+        _add_late(values, late, bounds, at_risk, tied)
     return at_risk, tied
 
 
 @kernel
-def _late_totals(
-    values: Floats,
-    late: Ints,
-    first: Ints,
-    stop: Ints,
-    is_event: Bools,
-    bounds: Ints,
-    prompt: Floats,
-    tied: Floats,
-) -> tuple[Floats, bool]:
-    """The late rows' totals, and whether they outlast rounding. Adds their events to `tied`."""
+def _add_late(values: Floats, late: Late, bounds: Ints, at_risk: Floats, tied: Floats) -> None:
+    """Add the late rows to the others' totals."""
+    rows, first, stop, is_event = late
     joined, size = np.zeros(len(tied)), np.zeros(len(tied))
     waiting = np.zeros(len(tied))
-    for i in late:
+    for i in rows:
         joined[stop[i] - 1] += values[i]
         joined[first[i] - 1] -= values[i]
         size[stop[i] - 1] += abs(values[i])
@@ -289,15 +285,18 @@ def _late_totals(
         for k in range(bounds[s + 1] - 1, bounds[s] - 1, -1):
             total, gross, absent = total + joined[k], gross + size[k], absent + waiting[k]
             joined[k] = total
-            sound &= absent <= _MAX_CANCELLATION * (gross - absent + abs(prompt[k]))
-    return joined, sound
+            sound &= absent <= _MAX_CANCELLATION * (gross - absent + abs(at_risk[k]))
+    if not sound:
+        joined = _tree_totals(values, rows, first, stop, len(tied))
+    for k in range(len(tied)):
+        at_risk[k] += joined[k]
 
 
 @kernel
-def _tree_totals(values: Floats, late: Ints, first: Ints, stop: Ints, n_times: int) -> Floats:
+def _tree_totals(values: Floats, rows: Ints, first: Ints, stop: Ints, n_times: int) -> Floats:
     """Add each row to the few nodes that cover its run, then hand the nodes down to the times."""
     tree = np.zeros(2 * n_times + 1)
-    for i in late:
+    for i in rows:
         low, high = first[i] + n_times, stop[i] + n_times
         while low < high:
             tree[low] += values[i] * (low & 1)
@@ -313,7 +312,7 @@ def _tie_sums(
     at_risk: Floats, tied: Floats, counts: Ints, weights: Floats, efron: bool
 ) -> tuple[float, Floats, Floats]:
     log_totals = 0.0
-    inverse, inverse_square = np.zeros((len(counts), 2)), np.zeros((len(counts), 3))
+    inverse, inverse_square = np.zeros((2, len(counts))), np.zeros((3, len(counts)))
     for k in range(len(counts)):
         turns = counts[k] if efron else 1
         weight = weights[k] / turns
@@ -323,19 +322,18 @@ def _tie_sums(
             log_totals += weight * np.log(total)
             once = weight / total
             twice = once / total
-            inverse[k, 0] += once
-            inverse[k, 1] += once * share
-            inverse_square[k, 0] += twice
-            inverse_square[k, 1] += twice * share
-            inverse_square[k, 2] += twice * share * share
+            inverse[0, k] += once
+            inverse[1, k] += once * share
+            inverse_square[0, k] += twice
+            inverse_square[1, k] += twice * share
+            inverse_square[2, k] += twice * share * share
     return log_totals, inverse, inverse_square
 
 
 @kernel
 def _accumulate(
-    steps: Floats, own_discount: Floats, slots: Ints, bounds: Ints
-) -> tuple[Floats, Floats]:
-    """Each row's sum as if at risk from its stratum's start, and the running sum per slot."""
+    steps: Floats, own_discount: Floats, slots: Ints, bounds: Ints, late: Late | None
+) -> Floats:
     running = np.zeros(2 * len(steps) + 1)
     for s in range(len(bounds) - 1):
         total = 0.0
@@ -346,28 +344,24 @@ def _accumulate(
     sums = np.empty(len(slots))
     for i in range(len(slots)):
         sums[i] = running[slots[i]]
-    return sums, running
+    if late is not None:
+        _discount_waiting(sums, running, steps, own_discount, late)
+    return sums
 
 
 @kernel
 def _discount_waiting(
-    sums: Floats,
-    running: Floats,
-    steps: Floats,
-    own_discount: Floats,
-    late: Ints,
-    first: Ints,
-    stop: Ints,
-    is_event: Bools,
+    sums: Floats, running: Floats, steps: Floats, own_discount: Floats, late: Late
 ) -> None:
     """Take from each late row's sum the steps before it entered."""
+    rows, first, stop, is_event = late
     n_times = len(steps)
     tree = np.zeros(2 * n_times + 1)
     for k in range(n_times):
         tree[n_times + k] = steps[k]
     for node in range(n_times - 1, 0, -1):
         tree[node] = tree[2 * node] + tree[2 * node + 1]
-    for i in late:
+    for i in rows:
         before = running[2 * first[i] - 2]
         sums[i] -= before
         if abs(before) > _MAX_CANCELLATION * abs(sums[i]):
@@ -380,27 +374,14 @@ def _discount_waiting(
 
 @kernel
 def loglik_and_gradient(sets: Layout, eta: Floats) -> tuple[float, Floats]:
-    """Those two parts of `RiskSets.evaluate`, for a search that runs inside a kernel."""
-    risk = _centre(eta, sets.counted, sets.strata, len(sets.bounds) - 1)[1]
-    loglik = 0.0
+    """Those two parts of `RiskSets.evaluate`, by the same kernels, for a caller that is one."""
+    risk, loglik = _centre(eta, sets.counted, sets.strata, len(sets.bounds) - 1)[1], 0.0
     for i in range(len(risk)):
-        loglik += sets.weights[i] * sets.is_event[i] * risk[i]
+        loglik += sets.observed[i] * risk[i]
         risk[i] = sets.weights[i] * np.exp(risk[i])
-    at_risk, tied = _totals(risk, sets.prompt_slots, sets.bounds)
-    late = sets.late, sets.first, sets.stop
-    if len(sets.late):
-        joined, sound = _late_totals(risk, *late, sets.is_event, sets.bounds, at_risk, tied)
-        joined = joined if sound else _tree_totals(risk, *late, len(tied))
-        for k in range(len(tied)):
-            at_risk[k] += joined[k]
-    ties = sets.event_counts, sets.event_weights, sets.efron
-    log_totals, inverse, _ = _tie_sums(at_risk, tied, *ties)
-    steps, own_discount = np.empty(len(tied)), np.empty(len(tied))
-    for k in range(len(tied)):
-        steps[k], own_discount[k] = inverse[k, 0], inverse[k, 1]
-    sums, running = _accumulate(steps, own_discount, sets.slots, sets.bounds)
-    if len(sets.late):
-        _discount_waiting(sums, running, steps, own_discount, *late, sets.is_event)
+    at_risk, tied = _totals(risk, sets.prompt_slots, sets.bounds, sets.late)
+    logs, inverse, _ = _tie_sums(at_risk, tied, sets.event_counts, sets.event_weights, sets.efron)
+    sums = _accumulate(inverse[0], inverse[1], sets.slots, sets.bounds, sets.late)
     for i in range(len(sums)):
-        sums[i] = sets.weights[i] * sets.is_event[i] - risk[i] * sums[i]
-    return loglik - log_totals, sums
+        sums[i] = sets.observed[i] - risk[i] * sums[i]
+    return loglik - logs, sums
