@@ -91,6 +91,16 @@ def test_least_missing_rule(study, rules, codes):
     assert [column.code for column in features.choose()] == codes
 
 
+def test_a_new_patient_may_have_none_of_the_stored_codes(features):
+    new = build_features(*study_of([], "z"), features.rules, features.choose())
+    assert not any(new.frame(features.choose()).row(0))
+
+
+def test_a_name_in_brackets_is_left_to_the_study(study):
+    with pytest.raises(InputError, match=r"cannot be called '\(flag\)'"):
+        build_features(*study, FeatureRules(named={"(flag)": ["I10"]}, per_source=0))
+
+
 def test_stored_columns_are_rebuilt_from_new_records(features):
     columns = features.expert + features.choose()
     stored = [FeatureColumn.model_validate_json(column.model_dump_json()) for column in columns]
@@ -104,7 +114,7 @@ def test_stored_columns_are_rebuilt_from_new_records(features):
     ("event", "patients", "message"),
     [
         (Event("0", -1, "I10", system="ICD-10"), 1, "any of 6 .* 'condition/ICD-10/I10' instead"),
-        (Event("0", -1, "38341003"), 1, "any of 6 stored features"),
+        (Event("0", -1, "38341003"), 10, "any of 6 stored features"),
         (Event("0", -1, "I10"), 100, "any of 2 stored features .'measurement/LOINC/EGFR'"),
     ],
 )

@@ -13,6 +13,9 @@ DEAD = 15  # The first of them.
 SAFE = {
     "smoker": [1] * 13 + [0] * 24 + [1] * 3,  # Strong, but no more than a risk factor.
     "registered": [2005] * 20 + [2010] * 20,
+    "resected": [0] * 12 + [1] * 28,  # Nobody survives without it.
+    "age_group": ["60-69", "70-79"] * 20,
+    "birth_year": [1940, 1950] * 20,
     "grams": [2050, 3400] * 20,
 }
 LEAKING = {
@@ -43,4 +46,5 @@ def test_which_names_tell_the_future():
     later += ["age_last_seen", "current_age", "last_hba1c", "OS_MONTHS", "Follow-up days", "event"]
     earlier = ["smoking_status", "stage", "pack_years", "end_stage_renal_disease", "studied"]
     earlier += ["baseline_age", "birth_year", "postal_code", "language", "fundus"]
+    earlier += ["age_group", "age_at_diagnosis", "full_time", "cancer_survivor", "falls_last_year"]
     assert [name for name in later + earlier if tells_future(name)] == later

@@ -126,11 +126,12 @@ def test_codes_of_a_fixed_width_are_trimmed(tmp_path):
 
 def test_a_placeholder_is_no_date_of_death(read):
     def living(placeholder, **settings):
-        lines = "".join(f"\n{patient},1950-01-01,{placeholder}" for patient in range(5))
+        lines = "".join(f"\n{patient},1950-07-01,{placeholder}" for patient in range(5))
         records = read(f"patient_id,birth_date,death_date{lines}", **settings)
         return rows(records.patients, "death_date").count((None,))
 
     assert living("9999-12-31") == living("1900-01-01", missing=["1900-01-01"]) == 5
+    assert living("1950-01-01") == 0  # Infants whose birthday was put in the middle of the year.
     with pytest.raises(InputError, match="5 patients die before they are born"):
         living("1900-01-01")
 

@@ -21,7 +21,8 @@ from riskset.records.records import Records
 
 Key = tuple[str, str, str]
 
-_ENOUGH_TO_SHOW_A_SOURCE = 100  # Fewer patients may all lack one kind of record by chance.
+# Fewer new patients may by chance have no record from one source, or from any.
+_ENOUGH_FOR_ONE, _ENOUGH_FOR_ANY = 100, 10
 
 
 class Entries(NamedTuple):
@@ -166,10 +167,11 @@ def _check_vocabulary(
     stored = [column for column in columns if not column.expert]
     found = {column.source for column in stored if _key(column) in entries}
     absent = [column for column in stored if column.source not in found]
-    if not absent or patients < (_ENOUGH_TO_SHOW_A_SOURCE if found else 1):
-        return
     codes = {column.code for column in absent}
-    instead = ["/".join(filter(None, key)) for key in sorted(entries) if key[2] in codes]
+    unused = sorted(entries.keys() - set(map(_key, columns)))
+    instead = ["/".join(filter(None, key)) for key in unused if key[2] in codes]
+    if not absent or (not instead and patients < (_ENOUGH_FOR_ONE if found else _ENOUGH_FOR_ANY)):
+        return
     warn(
         f"No patient has any of {plural(len(absent), 'stored feature')} "
         f"({listing((column.name for column in absent), limit=3)}), so those are all 0 or missing. "

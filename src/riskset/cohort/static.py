@@ -69,13 +69,15 @@ def _has_later_dates(column: pl.Series, index_dates: pl.Series) -> bool:
 
 
 def _marks_death(column: pl.Series, dead: pl.Series) -> bool:
-    """Whether, as with a flag or a cause of death, the living share a value that most dead lack.
+    """Whether it is filled only for the dead, as a cause is, or repeats who died, as a flag does.
 
     No true risk factor is so exact, nor is chance among this many patients.
     """
     living = column.filter(~dead)
     if len(living) < 20:
         return False
-    marked = column.ne_missing(living.mode().head(1))
+    usual = living.mode().head(1)
+    marked = column.ne_missing(usual)
     hits, misses = int((marked & dead).sum()), int((marked & ~dead).sum())
-    return hits >= max(10, dead.sum() / 2) and misses <= 0.02 * min(hits, len(living))
+    share = 0.5 if usual.has_nulls() else 0.95
+    return hits >= max(10, share * int(dead.sum())) and misses <= 0.02 * min(hits, len(living))

@@ -16,8 +16,9 @@ _STEM = re.compile(
 
 _DEATH = re.compile(r"death|deceased|\b(died|dead|alive)\b|vital ?status")
 _LATER = re.compile(
-    r"mortality|surviv|censor|follow ?up|outcome|expire|last ?(seen|visit|contact)|^status$|"
-    r"\b(age|cod|date|dod|dt|end(?! stage)|event|exit|final|fu|last|latest|os|pfs|time|tte)\b"
+    r"mortality|surviv(al|ed)|censor|follow ?up|outcome|expire|last ?(seen|visit|contact)|"
+    r"^(age|age years|event|status|time)$|^(current age|fu|last|latest|time to)\b|"
+    r"\b(age (at )?(end|exit|export|extract|last|now)|cod|dod|os|pfs|tte)\b"
 )
 
 
@@ -36,9 +37,8 @@ def is_about_death(name: str) -> bool:
 def tells_future(name: str) -> bool:
     """Whether a column's name speaks of death, of follow-up, or of the day of the export."""
     words = " ".join(_words(name))
-    if re.search(r"\b(baseline|index|birth)\b", words):
-        return is_about_death(name)
-    return is_about_death(name) or bool(_LATER.search(words))
+    earlier = re.search(r"\b(baseline|index|birth)\b", words)
+    return bool(_DEATH.search(words) or (_LATER.search(words) and not earlier))
 
 
 def _words(name: str) -> list[str]:

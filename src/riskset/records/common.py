@@ -122,7 +122,8 @@ def _check_patients(patients: ibis.Table, place: str) -> None:
             "all": patients.count(),
             "ids": ids.count(),
             "once": ids.nunique(),
-            "unborn": patients.death_date < patients.birth_date,
+            # By year, since an infant may die before a birthday that was filled in.
+            "unborn": patients.death_date.year() < patients.birth_date.year(),
         },
     )
     if not found["all"]:

@@ -11,17 +11,13 @@ import ibis
 import numpy as np
 
 from riskset.core.arrays import Bools, Ints
-from riskset.core.errors import InputError, listing, plural
+from riskset.core.errors import InputError, listing, plural, warn
 from riskset.records.running import querying
 
 # A stretch at the end is silent if it is longer than this, and has that many times fewer records
-# than the same length of time before it. So a handful of records can never show one.
+# than the same length of time before it. So a small table can never show one.
 _SILENT_DAYS = 90
-_SILENT_RATIO = 100
-# Its records are strays if they have few dates, or are a tiny share of all. Otherwise they may be
-# the sparse outcomes of an extract that is dense at baseline.
-_STRAY_DATES = 5
-_STRAY_SHARE = 0.001
+_SILENT_RATIO = 1000
 
 _REMEDY = (
     "Correct the dates, or give the true data cut as end in [follow_up]. If each patient's dates "
@@ -53,27 +49,25 @@ class Calendar:
             raise InputError(
                 f"The data cut cannot lie in the future, but {self._after(today)}. {_REMEDY}"
             )
-        few = self._count(days, last) <= _STRAY_SHARE * self.records[-1]
-        few[-_STRAY_DATES - 1 :] = True
-        if len(ends := days[few & self._is_silent(days, last)]):
+        if len(ends := days[self._is_silent(days, last)]):
             before = self._count(ends - _SILENT_DAYS, ends)
             rest = ends[np.argmax(before / (1 + self._count(ends, ends + _SILENT_DAYS)))]
-            raise InputError(
-                f"The records all but end on {_date(rest)}, yet {self._after(rest)}. Taking the "
-                f"latest as the data cut would add {plural(last - rest, 'day')} without events "
-                f"to everyone's follow-up. {_REMEDY}"
+            doubt = (
+                f"The records all but end on {_date(rest)}, yet {self._after(rest)}. If those are "
+                f"strays, they add {plural(last - rest, 'day')} without events to everyone's "
+                f"follow-up. {_REMEDY}"
             )
+            # Closer together, they may be the outcomes of an extract that is dense at baseline.
+            if last - rest > _SILENT_DAYS * np.sum(days > rest):
+                raise InputError(doubt)
+            warn(doubt)
         return date.fromisoformat(_date(last))
 
     def silent_before(self, end: date) -> str | None:
-        """The last date with a record, if there is an unlikely silence between it and `end`."""
-        if _day(end) > self.days.max(initial=_day(date.today())):
-            raise InputError(
-                f"end = {end} lies in the future, so it cannot be the data cut. Under "
-                "[follow_up], give the date on which the records stop, or remove end."
-            )
+        """The last date with a record, if `end` is still to come or follows an unlikely silence."""
         last = self.days[self.days <= _day(end)][-1:]
-        return _date(last[0]) if self._is_silent(last, _day(end)).any() else None
+        to_come = _day(end) > self.days.max(initial=_day(date.today()))
+        return _date(last[0]) if (to_come | self._is_silent(last, _day(end))).any() else None
 
     def _is_silent(self, starts: Ints, end: int) -> Bools:
         """Whether each stretch (start, end] is silent."""
