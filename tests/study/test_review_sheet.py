@@ -1,4 +1,5 @@
 import csv
+from contextlib import nullcontext
 from datetime import date
 
 import polars as pl
@@ -55,10 +56,22 @@ def test_the_stored_layout_still_opens(sheet, cohort):
     assert fixed.table.drop_nulls("answer").rows() == [(0, 0.25, 1)]
 
 
+@pytest.mark.parametrize(
+    ("size", "coded", "fits"), [(6, 1, True), (6, 2, False), (7, 2, True), (7, 0, False)]
+)
+def test_a_sheet_drawn_for_another_outcome_is_refused(sheet, cohort, size, coded, fits):
+    """The cohort has one coded case, and may have lost another with each patient who left."""
+    header = HEADER.replace("window,had_event", f"fixed_window,{FIXED_ANSWER}")
+    line = row(window=FIXED_WINDOWS[0], design=f"0.5,1,1,3,{size}")
+    sheet.write_text(f"{header},coded_cases\n{line},{coded}\n")
+    with nullcontext() if fits else pytest.raises(rs.InputError, match="this outcome's sheet"):
+        assert read_reviews(sheet, cohort, FIXED_ANSWER, FIXED_WINDOWS).table["answer"].sum() == 1
+
+
 def test_what_is_written_has_no_formula_and_reads_back(sheet, cohort):
     write_sheet(blank(cohort).with_columns(had_event=pl.lit("no")), sheet)
     header, *rows = csv.reader(sheet.read_text().splitlines())
-    assert ",".join(header) == HEADER
+    assert ",".join(header) == f"{HEADER},coded_cases"
     assert not any(cell.startswith("=") for cells in rows for cell in cells)
     assert read(sheet, cohort) == dict.fromkeys(IDS, (0, 0.5))
 

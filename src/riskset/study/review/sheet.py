@@ -22,6 +22,7 @@ WINDOWS = {ANSWER: "window", FIXED_ANSWER: "fixed_window"}
 """Each question's column, and the column of the dates that it asks about."""
 
 _DESIGN = ("sampling_probability", "screen", "charts_drawn", "screen_positives", "cohort_size")
+_CODED = "coded_cases"  # Optional: the first sheets lack it, and users may delete it.
 _CHART = "id " + pl.col("patient_id").str.strip_chars()
 _REDRAW = "Restore the study and records from which the sheet was drawn, or draw a new one."
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -84,6 +85,7 @@ def blank_sheet(
         charts_drawn=pl.when(screen).then(positives).otherwise(drawn["chosen"].sum() - positives),
         screen_positives=screen.sum(),
         cohort_size=len(cohort),
+        **{_CODED: (pl.col("event") == 1).sum()},
     ).filter(drawn["chosen"])
 
 
@@ -91,7 +93,7 @@ def check_unused(path: Path) -> None:
     """Refuse to write over anything but a sheet that no one has written in."""
     if not path.exists() or not path.stat().st_size:
         return
-    ours = {folded(name) for name in ("chart", "patient_id", *WINDOWS.values(), *_DESIGN)}
+    ours = set(map(folded, ("chart", "patient_id", *WINDOWS.values(), *_DESIGN, _CODED)))
     try:
         file = open_table(path)
         find_column(file.columns, "chart")
@@ -129,12 +131,15 @@ def read_reviews(path: Path, cohort: Cohort, question: str, windows: pl.Series) 
             f"The cohort has grown from {size:,} to {len(cohort):,} patients since {path} was "
             f"drawn, and the new ones had no chance of review. {_REDRAW}"
         )
+    departed = size - len(cohort)
+    if question == FIXED_ANSWER:  # For the other question, the screen must match exactly.
+        sheet.check_outcome(int((cohort.table["event"] == 1).sum()), departed)
     merged = rows.group_by("patient_id").agg(pl.col("answer").max(), pl.col(_DESIGN).first())
     if not merged.filter(screen=1)["answer"].count():
         raise InputError(
             f"No screen-positive in {path} has an answer under {question!r}. Write yes or no there."
         )
-    merged = merged.with_columns(_chance_of_an_answer(departed=size - len(cohort)))
+    merged = merged.with_columns(_chance_of_an_answer(departed))
     table = cohort.align(merged).select("answer", "sampling_probability", "screen")
     return Reviews(path, table, screen_positives, size - screen_positives)
 
@@ -202,6 +207,18 @@ class _Sheet:
             f"{other!r} is answered but {self._question!r} is blank",
             "Answer both questions about a chart, or clear both.",
         )
+
+    def check_outcome(self, coded: int, departed: int) -> None:
+        """Outcomes in one cohort share their windows, but seldom their number of `coded` cases."""
+        if folded(_CODED) not in map(folded, self._file.columns):
+            return
+        then = read_table(self._path, columns=[_CODED]).to_series().cast(pl.Int64, strict=False)
+        if len(other := then.filter(~then.is_between(coded, coded + departed))):
+            raise InputError(
+                f"{self._path} was drawn when {other[0]:,} patients had the coded outcome, and "
+                f"this study has {coded:,}. Name this outcome's sheet. If the reviewers did judge "
+                f"this outcome, and only its rules have changed, delete the column {_CODED}."
+            )
 
     def _require_columns(self, names: Iterable[str]) -> None:
         present = {folded(name) for name in self._file.columns}
