@@ -47,11 +47,16 @@ def test_a_table_is_not_written_over_a_folder_or_the_users_data(tmp_path, comman
 
 
 @pytest.mark.parametrize("name", ["risks.csv", "risks.parquet"])
-def test_a_command_may_write_over_its_own_table(tmp_path, name):
-    write_table(pl.DataFrame({"id": ["a"], "risk_1y": [0.1]}), tmp_path / name)
-    check_not_data(tmp_path / name, "risk(_.+)?")
-    with pytest.raises(InputError, match="another table"):
-        check_not_data(tmp_path / name, "time|event")
+def test_only_a_cohort_or_risks_are_written_over(tmp_path, name):
+    def check(header):
+        write_table(pl.DataFrame(dict.fromkeys(["id", *header.split()], (1,))), tmp_path / name)
+        check_not_data(tmp_path / name)
+
+    for ours in "risk", "index_date risk_1y risk_2.5y", "index_date entry time event reason":
+        check(ours)
+    for theirs in "time event", "risk_score", "risk notes", "index_date":
+        with pytest.raises(InputError, match="another table"):
+            check(theirs)
 
 
 @pytest.mark.parametrize("name", ["cohort.csv", "cohort.parquet"])

@@ -15,6 +15,7 @@ from riskset.report.sections.prediction import figures
 from riskset.study.prediction.apply import StoredPredictor
 from riskset.study.prediction.explanation import explain
 from riskset.study.prediction.findings import ModelComparison
+from riskset.study.prediction.new_records import predict_for_records
 from riskset.study.prediction.recipe import Recipe
 from riskset.study.sharing.disclosure import Disclosure
 from tests.cli.test_study import riskset
@@ -97,6 +98,13 @@ def test_missing_columns_and_other_codings_are_named(predictor, tmp_path):
     assert "No row has a value of 'lab'." in risks.notes
 
 
+def test_yes_and_no_are_not_taken_for_two_of_three_levels(tmp_path):
+    graded = X.select(grade=(pl.int_range(pl.len()) % 3).cast(pl.String))
+    predictor = StoredPredictor(rs.Cox(cause=1).fit(graded, Y), Recipe(), {"risk": 2})
+    with pytest.raises(rs.InputError, match="'yes'"):
+        predict(predictor, tmp_path, pl.DataFrame({"grade": ["yes", "no"]}))
+
+
 def test_a_model_from_another_study_says_how_the_records_differ(tmp_path):
     simulated(800).write(tmp_path)
     file = tmp_path / "new.toml"
@@ -115,11 +123,13 @@ def test_a_model_from_another_study_says_how_the_records_differ(tmp_path):
     )
     model = rs.Cox(cause=1).fit(X.select("age", "flag"), Y)
     own = StoredPredictor(model, Recipe.read(recipe.stored(), file), {"risk": 2})
-    notes = str(own.on_study(file))
+    notes = str(predict_for_records(own, file))
     assert "No patient has a record for 'flag'" in notes
     assert "The file's" not in notes
     other = recipe.model_copy(update={"outcome": OutcomeRules(event="death")})
-    assert "[outcome] is not the model's" in str(replace(own, recipe=other).on_study(file))
+    assert "[outcome] is not the model's" in str(
+        predict_for_records(replace(own, recipe=other), file)
+    )
 
 
 @pytest.mark.parametrize(

@@ -126,9 +126,7 @@ def predict(
     from riskset.study.prediction.apply import StoredPredictor
 
     check_table_path(out)
-    if out.resolve() == table.resolve():
-        raise InputError(f"--out would overwrite {table}. Give it another name.")
-    check_not_data(out, "index_date|risk(_.+)?")
+    check_not_data(out)
     predictor = StoredPredictor.open(model, names(horizon), unknown)
     roles = {"time": time, "event": event, "entry": entry, "censored": censored, "cause": cause}
     if table.suffix.lower() != ".toml":
@@ -136,6 +134,8 @@ def predict(
     elif patient or any(roles.values()) or options.model_fields_set:
         raise InputError("Options about a table do not apply to a study file. Leave them out.")
     else:
-        risks = predictor.on_study(table)
+        from riskset.study.prediction.new_records import predict_for_records
+
+        risks = predict_for_records(predictor, table)
     write_table(risks.table, out)
     return f"{risks}\n\nWrote {out}. It has a row per patient, so keep it on the server."

@@ -31,11 +31,11 @@ def cohort(study: StudyArgument, out: FileOption) -> str:
     from riskset.core.export import check_not_data, check_table_path, write_table
     from riskset.study import Study
 
-    columns = "index_date", "entry", "time", "event", "reason"
     check_table_path(out)
-    check_not_data(out, "|".join(columns))
+    check_not_data(out)
     found = Study.from_file(study).cohort()
-    write_table(found.table.select("patient_id", *columns), out)
+    columns = "patient_id", "index_date", "entry", "time", "event", "reason"
+    write_table(found.table.select(columns), out)
     return f"{found}\n\nWrote {out}. It holds patient ids, so keep it on the server."
 
 

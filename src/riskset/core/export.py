@@ -11,6 +11,8 @@ from riskset.core.files import check_folder, replacing
 from riskset.core.table_files import open_table
 
 _FORMULA = r"^([=+@\t\r]|-[^\d]|-\d+[^\d])"  # A negative whole number is an id, not a sum.
+# What follows the patient's id in the tables of `riskset cohort` and `riskset predict`.
+_OUR_COLUMNS = r",index_date,entry,time,event,reason|(,index_date)?(,risk(_[\d.][^,]*)?)+"
 
 
 def check_table_path(path: Path) -> None:
@@ -22,18 +24,14 @@ def check_table_path(path: Path) -> None:
     check_folder(path.parent)
 
 
-def check_not_data(path: Path, own_columns: str) -> None:
-    """Refuse to write over a table, such as the records, unless the same command wrote it.
-
-    `own_columns` is a pattern that the command's columns match, after the patient's id.
-    """
+def check_not_data(path: Path) -> None:
+    """Refuse to write over a table, such as the records, unless it is a cohort or risks."""
     if not path.exists() or not path.stat().st_size:
         return
     try:
         file = open_table(path)
-        names = file.columns[1:]
-        own = bool(names) and all(re.fullmatch(own_columns, name) for name in names)
-        is_data = not own and (file.typed or any(file.numbered_rows()))
+        ours = re.fullmatch(_OUR_COLUMNS, "".join(f",{name}" for name in file.columns[1:]))
+        is_data = not ours and (file.typed or any(file.numbered_rows()))
     except InputError:  # Text may only need an option, such as its encoding.
         is_data = path.suffix.lower() == ".csv"
     if is_data:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -16,10 +16,12 @@ from riskset.core.errors import held_warnings
 from riskset.core.progress import step
 from riskset.prepare.design import Design, Term
 from riskset.prepare.table import Table
-from riskset.study.association.window import Window
 from riskset.study.results import Document
 from riskset.study.sharing.disclosure import Disclosure
 from riskset.study.terms import RATIOS, commonest_first, round_step
+
+if TYPE_CHECKING:  # A ready table has no window, and needs no database library.
+    from riskset.study.association.window import Window
 
 _METHODS = {
     "pie": "Sensitivity and specificity were integrated over their prior (PIE; Huang et al. 2018).",
@@ -76,7 +78,7 @@ class OddsRatios(Printable):
     splits: list[_Split]
     charts: Ints | None = None
     cells: Sequence[int] = ()
-    window: Window | None = None
+    window: "Window | None" = None
     cautions: tuple[str, ...] = ()
 
     @classmethod

@@ -12,7 +12,6 @@ from riskset.core.display import Printable
 from riskset.core.errors import held_warnings, warn
 from riskset.core.outcome import Outcome, causes_of, outcome
 from riskset.incidence import ReviewedIncidence
-from riskset.study.description.curves import CodedIncidence
 from riskset.study.results import Document
 from riskset.study.sharing.curves import TimeAxis, shared_curve
 from riskset.study.sharing.disclosure import Disclosure
@@ -140,6 +139,8 @@ class CorrectedIncidence(Printable):
         if y is None:
             return []
         if self.clock == "index":  # The very points shown elsewhere, or the two would tell more.
+            from riskset.study.description.curves import CodedIncidence  # Loads Ibis.
+
             causes = {cause: str(cause) for cause in sorted({1, *causes_of(y)})}
             curves = CodedIncidence(y, causes).shareable(disclosure)["curves"]
             return next((curve["points"] for curve in curves if curve["name"] == "1"), [])

@@ -1,22 +1,13 @@
 """Risks for new patients from a model file, and the model's accuracy where outcomes are known."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from riskset.cohort import (
-    CohortRules,
-    OutcomeRules,
-    Population,
-    build_cohort,
-    build_features,
-    eligible_patients,
-    whole_days,
-)
-from riskset.cohort.sequences import build_sequences
+from riskset.cohort import whole_days
 from riskset.core.display import Printable
 from riskset.core.errors import InputError, check_choice, listing, plural
 from riskset.core.outcome import Outcome
@@ -26,19 +17,9 @@ from riskset.metrics import brier_score, calibration, concordance, time_dependen
 from riskset.models.files import load_with_recipe
 from riskset.models.state import with_argument
 from riskset.prepare.table import UNKNOWN
-from riskset.records import Records, open_records
-from riskset.study.file import read_study_file
 from riskset.study.prediction.new_rows import read_new_rows
 from riskset.study.prediction.ready import size_in_words
 from riskset.study.prediction.recipe import Recipe
-from riskset.study.settings import StudyFile
-
-
-class _NewRecords(StudyFile):
-    """A study file that may leave the cohort and the outcome to the model's recipe."""
-
-    cohort: CohortRules | None = None  # type: ignore[assignment]
-    outcome: OutcomeRules | None = None  # type: ignore[assignment]
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,71 +72,23 @@ class StoredPredictor:
         ready, X = read_new_rows(self.model, path, options, patient, others)
         found = ready.ids(patient)
         who = ready.table[found[:1]] if found else pl.DataFrame({"row": range(1, len(X) + 1)})
-        risks = self._risks(X)
-        notes = [f"Predicted for {plural(len(X), 'row')}, {self._when()}."]
+        risks = self.risks(X)
+        notes = [f"Predicted for {plural(len(X), 'row')}, {self.when()}."]
         if empty := [column.name for column in X if not column.count()]:
             notes.append(f"No row has a value of {listing(empty, 10)}.")
         if not others:
             notes.append("To validate the model here, give --time and --event.")
             return Risks(who.hstack(risks), notes)
-        y = ready.outcome(**roles)
-        notes.append(f"Validation on {size_in_words(y)}, if the model never saw them:")
-        return Risks(who.hstack(risks), notes, self._validate(X, risks, y))
+        heading, validation = self.validate(X, risks, ready.outcome(**roles))
+        return Risks(who.hstack(risks), [*notes, heading], validation)
 
-    def on_study(self, path: Path) -> Risks:
-        """Predict for every eligible patient in a study file's records, followed up or not."""
-        recipe, settings = self.recipe, read_study_file(path, _NewRecords)
-        if recipe.cohort is None or recipe.outcome is None:
-            raise InputError(
-                "This model was not fitted by a study, so it needs a table of its columns."
-            )
-        records = open_records(settings.records)
-        rules, outcome = settings.cohort or recipe.cohort, settings.outcome or recipe.outcome
-        patients = eligible_patients(records, rules, outcome, settings.follow_up.end)
-        if not len(patients):
-            raise InputError(f"No patient in the records of {path} qualifies.\n{patients}")
-        X = self._inputs(records, patients)
-        risks = self._risks(X)
-        table = patients.table.select("patient_id", "index_date").hstack(risks)
-        notes = [f"{patients}\n", f"Predicted for {plural(len(X), 'patient')}, {self._when()}."]
-        notes += self._differences(X, rules, outcome)
-        try:
-            cohort = build_cohort(records, rules, outcome, settings.follow_up)
-            both = cohort.locate(table.select("patient_id").with_row_index("predicted"))
-            rows, y = both["predicted"].to_numpy(), cohort.outcome[both["row"]]
-            validation = self._validate(X[rows], risks[rows], y)
-        except InputError as error:
-            return Risks(table, [*notes, f"Not validated. {str(error).splitlines()[0]}"])
-        notes.append(f"Validation on {size_in_words(y)}, if the model never saw them:")
-        return Risks(table, notes, validation)
-
-    def _inputs(self, records: Records, patients: Population) -> Any:
-        recipe = self.recipe
-        if recipe.sequences:
-            return build_sequences(records, patients, recipe.sequences)
-        features = build_features(records, patients, recipe.features, recipe.columns)
-        return features.frame(recipe.columns)
-
-    def _differences(self, X: Any, rules: CohortRules, outcome: OutcomeRules) -> Iterator[str]:
-        """What shows that the model comes from another study, or from other kinds of record."""
-        recipe = self.recipe
-        if rules != recipe.cohort:
-            yield "The file's [cohort] is not that in which the model was fitted."
-        if (
-            recipe.outcome
-            and outcome.model_copy(update={"name": recipe.outcome.name}) != recipe.outcome
-        ):
-            yield "The file's [outcome] is not the model's, which the risks are still of."
-        named = [own.name for own in recipe.columns if own.kind == "named"]
-        if absent := [name for name in named if not X[name].ne(0).any()]:
-            yield f"No patient has a record for {listing(absent, 10)}. Check the codes."
-
-    def _risks(self, X: Any) -> pl.DataFrame:
+    def risks(self, X: Any) -> pl.DataFrame:
+        """A column for each horizon."""
         risks = self.model.predict_risk(X, list(self.horizons.values()))
         return pl.DataFrame(dict(zip(self.horizons, risks.T, strict=True)))
 
-    def _validate(self, X: Any, risks: pl.DataFrame, y: Outcome) -> pl.DataFrame:
-        """The event of interest is 1 in `y`, whatever it was in training."""
+    def validate(self, X: Any, risks: pl.DataFrame, y: Outcome) -> tuple[str, pl.DataFrame]:
+        """A heading and the scores. In `y` the event is 1, whatever it was in training."""
         score = None if len(self.model.causes_) > 1 else self.model.predict(X)
         rows = []
         for horizon, risk in zip(self.horizons.values(), risks, strict=True):
@@ -174,11 +107,12 @@ class StoredPredictor:
                 "observed / expected": fit.observed_expected,
             }
             rows += [(horizon, name, value, None, None) for name, value in points.items()]
-        return pl.DataFrame(
-            rows, ["horizon", "measure", "estimate", "lower", "upper"], orient="row"
-        )
+        heading = f"Validation on {size_in_words(y)}, if the model never saw them:"
+        columns = ["horizon", "measure", "estimate", "lower", "upper"]
+        return heading, pl.DataFrame(rows, columns, orient="row")
 
-    def _when(self) -> str:
+    def when(self) -> str:
+        """The horizons, in words."""
         times = ", ".join(f"{time:g}" for time in self.horizons.values())
         when = f"at {times} days" if self.recipe.cohort else f"at time {times}"
         # A file from `riskset.save` keeps the codes of its own training outcome.

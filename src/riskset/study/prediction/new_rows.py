@@ -56,7 +56,7 @@ def _as_trained(column: pl.Series, variable: Variable) -> pl.Series:
     if variable.kind == "category":
         return _respelt(column, variable.levels)
     if variable.kind == "flag" and not column.dtype.is_numeric():
-        words = _plain(column)
+        words = _plain(column).replace(_ANSWERS)
         if len(strays := column.filter(~words.is_in(["0", "1"]))):
             raise InputError(
                 f"Column {column.name!r} held 0 and 1 in training, but has "
@@ -74,13 +74,15 @@ def _as_trained(column: pl.Series, variable: Variable) -> pl.Series:
 
 def _respelt(column: pl.Series, levels: Sequence[str]) -> pl.Series:
     """Categories as training spelt them, where only one of them can be meant."""
-    known = pl.Series(levels, dtype=pl.String)
-    clear = (keys := _plain(known)).is_unique()
-    text = column.cast(pl.String)
-    return _plain(text).replace_strict(keys.filter(clear), known.filter(clear), default=text)
+    known, text = pl.Series(levels, dtype=pl.String), column.cast(pl.String)
+    keys, wanted = _plain(known), _plain(text)
+    if keys.replace(_ANSWERS).is_in(["0", "1"]).all():  # Among 0, 1 and 2, yes need not be 1.
+        keys, wanted = keys.replace(_ANSWERS), wanted.replace(_ANSWERS)
+    clear = keys.is_unique()
+    return wanted.replace_strict(keys.filter(clear), known.filter(clear), default=text)
 
 
 def _plain(column: pl.Series) -> pl.Series:
-    """One spelling for Yes, TRUE, 1 and 1,0, and for a word in any case."""
+    """One spelling for 1 and 1,0, and for a word in any case."""
     text = column.cast(pl.String).str.normalize("NFKC").str.strip_chars().str.to_lowercase()
-    return text.str.replace(",", ".").str.strip_suffix(".0").replace(_ANSWERS)
+    return text.str.replace(",", ".").str.strip_suffix(".0")
