@@ -5,10 +5,13 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from polars.testing import assert_frame_equal
 from scipy import sparse
 
 import riskset as rs
 from riskset.core.frames import as_frame
+from riskset.models.coxnet.columns import Columns
+from riskset.models.forest.bins import Bins
 from riskset.prepare.design import Design
 from riskset.prepare.table import MAX_COLUMNS, MAX_LEVELS, OTHER, Table
 from tests.models.cox_tables import cohort
@@ -25,7 +28,7 @@ def test_gaps_take_the_mean_and_a_flag(frame):
     by_hand = [[20, 0, 0, 0, 0], [25, 1, 1, 0, 1], [30, 0, 0, 1, 0], [25, 0, 0, 0, 0]]
     assert design.names == ["bmi", "bmi[missing]", "smoker[yes]", "smoker[missing]", "flag"]
     assert design.dense(table).tolist() == by_hand
-    assert design.sparse(table).toarray().tolist() == by_hand
+    assert np.transpose(list(design.columns(table))).tolist() == by_hand
     assert design.product(table, np.arange(5.0)).tolist() == [0, 7, 3, 0]
 
 
@@ -44,7 +47,7 @@ def test_sparse_and_dense_input_agree():
     matrix = sparse.random(40, 6, 0.3, random_state=0).tocsr()
     tables = [Table.learn(X) for X in (matrix, matrix.toarray())]
     for table in tables:
-        np.testing.assert_array_equal(Design.learn(table).sparse(table).toarray(), matrix.toarray())
+        np.testing.assert_array_equal(Design.learn(table).dense(table), matrix.toarray())
 
 
 def test_pandas_categories_keep_their_order_and_are_not_numbers():
@@ -155,3 +158,54 @@ def test_sizes_past_the_limits_are_refused_before_memory_is_taken():
     X, y = cohort()
     with pytest.raises(rs.InputError, match="5,001 terms"):
         rs.Cox().fit(sparse.csr_array((len(X), 5001)), y)
+
+
+def mixed_table(n=40):
+    """Numbers of several types, some with gaps, on both sides of a category."""
+    rng = np.random.default_rng(0)
+    gappy = np.where(rng.random((2, n)) < 0.3, np.nan, rng.normal(size=(2, n)))
+    return {
+        "a": rng.normal(size=n),
+        "b": gappy[0],
+        "c": rng.random(n) < 0.3,
+        "d": rng.choice(["u", "v", "w"], n),
+        "e": rng.integers(0, 9, n) * (rng.random(n) < 0.2),
+        "f": rng.normal(size=n).astype(np.float32),
+        "g": gappy[1],
+        "h": rng.integers(0, 2, n, np.int8),
+    }
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("cells", [1, 80, 1000])
+def test_the_width_of_a_block_changes_no_bit(library, cells, monkeypatch):
+    def results(X):
+        table = Table.learn(X)
+        design = Design.learn(table, "indicator")
+        coefs = np.random.default_rng(1).normal(size=(len(design.terms), 2))
+        dense, product = design.dense(table), design.product(table, coefs)
+        np.testing.assert_allclose(product, dense @ coefs)
+        np.testing.assert_array_equal(design.product(table.take(slice(1)), coefs), product[:1])
+        binned = Bins.learn(table, np.ones(40, bool)).apply(table)
+        return table.schema, design, dense, product, binned, tuple(Columns(table, design).runs)
+
+    expected = results(mixed_table())
+    assert [own.name for own in expected[0].variables if own.kind == "flag"] == ["c", "h"]
+    monkeypatch.setattr("riskset.prepare.table._BLOCK_CELLS", cells)
+    np.testing.assert_equal(results(library.DataFrame(mixed_table())), expected)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("bad", "word"), [(np.inf, "infinite"), (np.nan, "missing")])
+def test_a_bad_value_inside_a_block_is_refused_by_its_column(form, bad, word):
+    X = np.arange(20.0).reshape(4, 5)
+    table = Table.learn(X.copy())
+    X[2, 3] = bad
+    with pytest.raises(rs.InputError, match=rf"'x3' is {word} in 1 row \(position 2\)"):
+        Design.learn(table).product(table.schema.read(form(X)), np.zeros(5))
+
+
+@pytest.mark.parametrize("n", [3, 6000])
+def test_pandas_columns_keep_their_order_and_type(n):
+    columns = {**mixed_table(n), "id": 2**60 + np.arange(n)}
+    assert_frame_equal(as_frame(pd.DataFrame(columns)), pl.DataFrame(columns, nan_to_null=True))

@@ -28,6 +28,11 @@ def rows(mask: Bools) -> str:
     return f"{plural(len(positions), 'row')} ({word} {listing(positions)})"
 
 
+def is_plain(dtype: Any) -> bool:
+    """Whether a type is one of NumPy's own for numbers."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiub"
+
+
 def as_column(values: Vector, name: str, length: int | None = None) -> Column:
     """One value per row: plain numbers as NumPy holds them, anything else in Polars.
 
@@ -35,10 +40,10 @@ def as_column(values: Vector, name: str, length: int | None = None) -> Column:
     """
     dtype = getattr(values, "dtype", None)
     column: Column
-    if isinstance(values, pl.Series):
-        column = values.alias("")
-    elif isinstance(dtype, np.dtype) and dtype.kind in "fiub" and values.ndim == 1:
+    if is_plain(dtype) and values.ndim == 1:
         column = values.to_numpy() if hasattr(values, "to_numpy") else unmasked(values)
+    elif isinstance(values, pl.Series):
+        column = values.alias("")
     else:
         try:
             column = _to_polars(values, name).alias("")
@@ -103,8 +108,7 @@ def as_floats(
     values: Vector, name: str, length: int | None = None, *, allow_missing: bool = False
 ) -> Floats:
     """Finite numbers as a contiguous, writable array; missing ones are NaN where allowed."""
-    column = as_column(values, name, length)
-    numbers = column if isinstance(column, np.ndarray) else _numbers(column, name)
+    numbers = as_numbers(as_column(values, name, length), name)
     # Numba compiles again for read-only or strided arrays, so hand it one layout only.
     floats: Floats = numbers.astype(np.float64, order="C", copy=not numbers.flags.writeable)
     if numbers.dtype.kind == "f" and not np.isfinite(floats).all():
@@ -117,15 +121,18 @@ def as_floats(
     return floats
 
 
-def _numbers(series: pl.Series, name: str) -> NDArray[Any]:
-    dtype = series.dtype
+def as_numbers(column: Column, name: str) -> NDArray[Any]:
+    """A column in whichever of NumPy's types is nearest, with NaN for missing."""
+    if isinstance(column, np.ndarray):
+        return column
+    dtype = column.dtype
     if dtype.is_float() or (dtype.is_integer() and dtype not in _TOO_WIDE):
-        return series.to_numpy()
+        return column.to_numpy()
     if dtype.is_numeric() or dtype == pl.Boolean:
-        return series.cast(pl.Float64).to_numpy()
-    if series.null_count() == len(series):  # Readers call an empty column text.
-        return np.full(len(series), np.nan)
-    examples = listing(series.drop_nulls().unique(maintain_order=True).head(3).to_list())
+        return column.cast(pl.Float64).to_numpy()
+    if column.null_count() == len(column):  # Readers call an empty column text.
+        return np.full(len(column), np.nan)
+    examples = listing(column.drop_nulls().unique(maintain_order=True).head(3).to_list())
     raise InputError(f"{name} must be numbers, but holds {examples}. Convert it first.")
 
 

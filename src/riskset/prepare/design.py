@@ -1,21 +1,20 @@
 """The design matrix of a linear model: a column per number, level and missing-value flag."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby
-from typing import Any, Literal
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
-from scipy import sparse
 
-from riskset.core.arrays import Floats, Ints
+from riskset.core.arrays import Bools, Floats, Ints
 from riskset.core.errors import InputError, check_choice
+from riskset.core.jit import kernel
 from riskset.prepare.table import Table
 
 MISSING = ("error", "indicator")
 MAX_DENSE_CELLS = 1_000_000_000
-
-_ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -55,11 +54,7 @@ class Design:
     def learn(cls, table: Table, missing: str = "error", *, reference: bool = True) -> "Design":
         """With `reference`, the first level of each category gets no column."""
         check_choice("missing", missing, MISSING)
-        terms = [
-            term
-            for j in range(len(table.variables))
-            for term in _terms(table, j, missing, reference)
-        ]
+        terms = list(_terms(table, missing, reference))
         for k, name in enumerate(distinct_names(term.name for term in terms)):
             if name != terms[k].name:
                 terms[k] = replace(terms[k], name=name)
@@ -73,94 +68,106 @@ class Design:
         """The matrix, with each column contiguous."""
         check_cells(len(table), len(self.terms))
         matrix = np.zeros((len(table), len(self.terms)), order="F")
-        for k, (where, values) in enumerate(self._entries(table)):
-            matrix[where, k] = values
+        for run, where, block in self.blocks(table):
+            matrix.T[run, where] = block
         return matrix
-
-    def sparse(self, table: Table) -> sparse.csc_array:
-        """The matrix, holding only what is not 0."""
-        indices, data = [np.empty(0, np.int32)], [np.empty(0)]
-        every_row = np.arange(len(table), dtype=np.int32)
-        for where, values in self._entries(table):
-            kept = np.flatnonzero(values != 0)
-            indices.append(every_row[where][kept])
-            data.append(values[kept])
-        starts = np.cumsum([len(run) for run in indices])
-        shape = len(table), len(self.terms)
-        return sparse.csc_array((np.concatenate(data), np.concatenate(indices), starts), shape)
 
     def columns(self, table: Table) -> Iterator[Floats]:
         """The matrix, a column at a time."""
-        for where, values in self._entries(table):
-            if where is _ALL:
-                yield values
+        for _, where, block in self.blocks(table):
+            if isinstance(where, slice):
+                yield from block
             else:
-                yield np.bincount(where, values, len(table)).astype(np.float64, copy=False)
+                for values in block:
+                    yield np.bincount(where, values, len(table)).astype(np.float64, copy=False)
 
     def product(self, table: Table, coefs: Floats) -> Floats:
         """The matrix times `coefs` (terms, or terms x k), without forming it.
 
         Summed term by term, so a row gives the same bits alone as in any batch.
         """
-        total = np.zeros((*coefs.shape[1:], len(table)))
-        for (where, values), coef in zip(self._entries(table), coefs[..., None], strict=True):
-            if np.count_nonzero(coef):
-                total[..., where] += coef * values
-        return total.T
+        sets = np.array(coefs.T, np.float64, order="C", ndmin=2)
+        if sets.shape[1] != len(self.terms):
+            raise ValueError("Each term needs a coefficient.")
+        totals = np.zeros((len(sets), len(table)))
+        for run, where, block in self.blocks(table):
+            for k, total in enumerate(totals):
+                total[where] = _add_terms(total[where], block, sets[k, run])
+        return totals.T if coefs.ndim > 1 else totals[0]
 
-    def _entries(self, table: Table) -> Iterator[tuple[Any, Floats]]:
-        """For each term, ascending rows outside which it is 0, and its values in them."""
-        for j, terms in groupby(self.terms, lambda term: term.variable):
-            variable = table.variables[j]
-            where, values = _read(table, j)
+    def blocks(self, table: Table) -> Iterator[tuple[slice, Ints | slice, Floats]]:
+        """Runs of terms, with ascending rows outside which they are 0, and terms x those rows."""
+        sources, fills, is_value = self._fields
+        for span in table.spans():
+            run = slice(bisect_left(sources, span.start), bisect_left(sources, span.stop))
+            if run.start == run.stop:
+                continue
+            where, values = table.stored(span)
             absent = np.isnan(values)
             any_absent = np.count_nonzero(absent) > 0
             if any_absent and self.missing == "error":
+                table.refuse_gaps(span[absent.any(axis=1).argmax()])
+            if (variable := table.variables[span.start]).kind == "category":
+                parts = _level_terms(self.terms[run], values[0], len(variable.levels))
+                for k, (own, part) in enumerate(parts, run.start):
+                    yield slice(k, k + 1), own, part[None]
+            elif any_absent or run.stop - run.start != len(span):
+                block = absent[np.subtract(sources[run], span.start)].astype(np.float64)
+                block[is_value[run]] = np.where(absent, fills[run][is_value[run], None], values)
+                yield run, where, block
+            else:
+                yield run, where, values
+
+    @cached_property
+    def _fields(self) -> tuple[list[int], Floats, Bools]:
+        """Each term's variable and fill, and whether it is the variable's own value."""
+        fills = np.array([term.fill for term in self.terms])
+        is_value = np.array([term.kind == "value" for term in self.terms])
+        return [term.variable for term in self.terms], fills, is_value
+
+
+def _terms(table: Table, missing: str, reference: bool) -> Iterator[Term]:
+    n_rows, gaps, totals = len(table), table.tally.gaps.tolist(), table.tally.totals.tolist()
+    for j, variable in enumerate(table.variables):
+        if variable.kind == "category":
+            positions = table.column(j)
+            seen = positions[~np.isnan(positions)].astype(np.intp)
+            gaps[j] = n_rows - len(seen)
+            shares = np.bincount(seen, minlength=len(variable.levels)) / max(len(seen), 1)
+            for k in range(reference, len(variable.levels)):
+                fill = 0.0 if gaps[j] else float(shares[k])
+                yield Term(f"{variable.name}[{variable.levels[k]}]", j, "level", fill, k)
+        else:
+            yield Term(variable.name, j, "value", totals[j] / max(n_rows - gaps[j], 1))
+        if gaps[j]:
+            if missing == "error":
                 table.refuse_gaps(j)
-            if variable.kind == "category":
-                *members, gaps = _rows_by_level(values, len(variable.levels))
-            for term in terms:
-                if term.kind == "missing":
-                    yield where, absent.astype(np.float64)
-                elif term.kind == "value":
-                    yield where, np.where(absent, term.fill, values) if any_absent else values
-                else:
-                    own = members[term.level]
-                    own = np.union1d(own, gaps) if any_absent and term.fill else own
-                    yield own, np.where(absent[own], term.fill, 1.0)
+            yield Term(f"{variable.name}[missing]", j, "missing", 1.0)
 
 
-def _terms(table: Table, j: int, missing: str, reference: bool) -> Iterator[Term]:
-    variable, values = table.variables[j], _read(table, j)[1]
-    absent = np.isnan(values)
-    n_absent = int(np.count_nonzero(absent))
-    if n_absent and missing == "error":
-        table.refuse_gaps(j)
-    seen = values[~absent] if n_absent else values
-    n_seen = max(len(table) - n_absent, 1)
-    if variable.kind == "category":
-        shares = np.bincount(seen.astype(np.intp), minlength=len(variable.levels)) / n_seen
-        for k in range(reference, len(variable.levels)):
-            fill = 0.0 if n_absent else float(shares[k])
-            yield Term(f"{variable.name}[{variable.levels[k]}]", j, "level", fill, k)
-    else:
-        yield Term(variable.name, j, "value", float(seen.sum() / n_seen))
-    if n_absent:
-        yield Term(f"{variable.name}[missing]", j, "missing", 1.0)
+@kernel
+def _add_terms(total: Floats, block: Floats, coefs: Floats) -> Floats:
+    for k in range(len(block)):
+        coef = coefs[k]
+        if coef != 0:
+            for i in range(len(total)):
+                total[i] += coef * block[k, i]
+    return total
 
 
-def _read(table: Table, j: int) -> tuple[Any, Floats]:
-    """Column j as rows and their values, skipping the zeros that a sparse table does not store."""
-    if table.is_sparse and table.variables[j].kind != "category":
-        return table.nonzeros(j)
-    return _ALL, table.column(j)
-
-
-def _rows_by_level(positions: Floats, n_levels: int) -> list[Ints]:
-    """The rows of each level, and last the rows with none."""
-    codes = np.where(np.isnan(positions), n_levels, positions).astype(np.uint16)
+def _level_terms(
+    terms: Iterable[Term], positions: Floats, n_levels: int
+) -> Iterator[tuple[Ints, Floats]]:
+    """For each term of a category, the rows in which it is not 0, and its values there."""
+    absent = np.isnan(positions)
+    codes = np.where(absent, n_levels, positions).astype(np.uint16)
     ends = np.bincount(codes, minlength=n_levels + 1).cumsum()
-    return np.split(np.argsort(codes, kind="stable"), ends[:-1])
+    *members, gaps = np.split(np.argsort(codes, kind="stable"), ends[:-1])
+    for term in terms:
+        own = gaps if term.kind == "missing" else members[term.level]
+        if term.kind == "level" and term.fill and len(gaps):
+            own = np.union1d(own, gaps)
+        yield own, np.where(absent[own], term.fill, 1.0)
 
 
 def check_cells(n_rows: int, n_columns: int, limit: int = MAX_DENSE_CELLS) -> None:

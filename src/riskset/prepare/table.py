@@ -2,17 +2,21 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
 from riskset.core.arrays import (
+    Bools,
     Column,
     Floats,
     Ints,
     as_floats,
+    as_numbers,
     as_series,
     level_names,
     rows,
@@ -20,6 +24,7 @@ from riskset.core.arrays import (
 )
 from riskset.core.errors import InputError, check_choice, listing, plural, warn
 from riskset.core.frames import as_columns, require_columns
+from riskset.core.jit import vector_kernel
 
 Predictors: TypeAlias = Any
 """A pandas, Polars or Arrow frame, a NumPy array or a SciPy sparse matrix."""
@@ -30,6 +35,7 @@ UNKNOWN = ("error", "missing")
 OTHER = "(other)"
 """The level that pools a column's one-off values, and takes any value new to it."""
 
+_BLOCK_CELLS = 65_536  # Few enough to stay in cache.
 _MANY_NUMBERS = 20  # Text with more distinct numbers than this is a measurement, not a code.
 _FEW_WORDS = 4  # Text with up to this many values is a category, however few its rows.
 _FEW_LEVELS = 20  # The same for a declared category, and the most one-off values in either.
@@ -55,6 +61,11 @@ class Schema:
     def names(self) -> list[str]:
         return [variable.name for variable in self.variables]
 
+    @cached_property
+    def categories(self) -> list[int]:
+        """The positions of the categories."""
+        return [j for j, variable in enumerate(self.variables) if variable.kind == "category"]
+
     def read(self, X: Predictors, unknown: str = "error") -> "Table":
         """View new rows as the training columns. Frames are matched by name."""
         check_choice("unknown", unknown, UNKNOWN)
@@ -68,7 +79,9 @@ class Schema:
                 f"X has {plural(matrix.shape[1], 'column')}, "
                 f"but the model was fitted on {len(self.variables):,}."
             )
-        if categories := [variable.name for variable in self.variables if variable.levels]:
+        if categories := [
+            self.variables[j].name for j in self.categories if self.variables[j].levels
+        ]:
             raise InputError(f"X must be a frame, because {listing(categories)} held categories.")
         return Table(self, matrix, unknown)
 
@@ -89,8 +102,16 @@ class Columnar:
         return np.array(self.schema_.names, dtype=object)
 
 
+class Tally(NamedTuple):
+    """Per column of numbers, how many are missing, the sum of the rest, and if all are 0 or 1."""
+
+    gaps: Ints
+    totals: Floats
+    is_flag: Bools
+
+
 class Table:
-    """Columns as floats, converted one at a time so that no dense copy is ever whole.
+    """Columns as floats, converted a block at a time so that no dense copy is ever whole.
 
     Its data are a list of columns, an array or a CSC matrix. Names live in the schema alone, so
     none can be taken for a pattern.
@@ -115,14 +136,17 @@ class Table:
             data = _as_matrix(X)
             names = [f"x{j}" for j in range(data.shape[1])]
         require_columns(names, categories, "X")
-        plain = cls(Schema(tuple(Variable(name, "number") for name in names), named), data)
-        variables = []
+        variables = [Variable(name, "number") for name in names]
         for j, name in enumerate(names):
             if name in categories or (named and _is_text(data[j], name)):
-                variables.append(Variable(name, "category", _levels(plain._series(j), name)))
-            else:
-                variables.append(Variable(name, "flag" if plain._is_flag(j) else "number"))
-        return cls(Schema(tuple(variables), named), data)
+                column = as_series(_raw(data, j), "")
+                variables[j] = Variable(name, "category", _levels(column, name))
+        tally = cls(Schema(tuple(variables), named), data).tally
+        for j in np.flatnonzero(tally.is_flag).tolist():
+            variables[j] = Variable(names[j], "flag")
+        table = cls(Schema(tuple(variables), named), data)
+        table.tally = tally
+        return table
 
     def __len__(self) -> int:
         if isinstance(self._data, list):
@@ -134,17 +158,43 @@ class Table:
         variable = self.variables[j]
         if variable.kind == "category":
             return self._level_positions(variable, self._series(j))
-        return as_floats(self._raw(j), f"Column {variable.name!r}", allow_missing=True)
+        return as_floats(_raw(self._data, j), f"Column {variable.name!r}", allow_missing=True)
 
-    def nonzeros(self, j: int) -> tuple[Ints, Floats]:
-        """The rows in which column j is not 0, missing ones included, and its values there."""
-        if self.is_sparse and self.variables[j].kind != "category":
-            where, stored = self._stored(j)
-            if not np.isinf(stored).any():  # Otherwise `column` names the rows.
-                return where, stored.astype(np.float64)
-        values = self.column(j)
-        where = np.flatnonzero(values != 0)
-        return where, values[where]
+    def spans(self) -> list[range]:
+        """The columns in runs that make a block. A category or a sparse column stands alone."""
+        count, alone = len(self.variables), self.schema.categories
+        width = 1 if self.is_sparse else max(_BLOCK_CELLS // max(len(self), 1), 1)
+        cuts = {*range(0, count, width), count, *alone, *(j + 1 for j in alone)}
+        return [range(*ends) for ends in pairwise(sorted(cuts))]
+
+    def block(self, span: range) -> Floats:
+        """Each `column` of one of the `spans`, as a row."""
+        if len(span) == 1:
+            return self.column(span.start)[None]
+        if isinstance(self._data, list):
+            parts = [as_numbers(self._data[j], f"Column {self.variables[j].name!r}") for j in span]
+            values = np.array(parts, np.float64)
+        else:
+            values = self._data.T[span.start : span.stop].astype(np.float64, order="C")
+        # Read singly, an infinite column is refused by name.
+        return np.array(list(map(self.column, span))) if np.isinf(values).any() else values
+
+    def stored(self, span: range) -> tuple[Ints | slice, Floats]:
+        """Ascending rows outside which a `block` is 0, and the block in those rows."""
+        if self.is_sparse and self.variables[span.start].kind != "category":
+            where, values = _stored(self._data, span.start)
+            if not np.count_nonzero(np.isinf(values)):  # Otherwise `column` names the rows.
+                return where, values.astype(np.float64)[None]
+        return slice(None), self.block(span)
+
+    @cached_property
+    def tally(self) -> Tally:
+        """What one pass over the numbers tells. It is 0 for categories."""
+        tally = Tally(*(np.zeros(len(self.variables), t) for t in (np.int64, float, bool)))
+        for span in self.spans():
+            if self.variables[span.start].kind != "category":
+                _count(self.stored(span)[1], span.start, *tally)
+        return tally
 
     def take(self, rows: Ints | slice) -> "Table":
         """The given rows, under the same schema."""
@@ -185,26 +235,8 @@ class Table:
             if len(variable.levels) == n_patients > _FEW_LEVELS:
                 raise _identifier_error(variable.name, len(variable.levels), n_patients, "patient")
 
-    def _raw(self, j: int) -> Any:
-        if not self.is_sparse:
-            return self._data[j] if isinstance(self._data, list) else self._data[:, j]
-        where, stored = self._stored(j)
-        values = np.zeros(len(self))
-        values[where] = stored
-        return values
-
     def _series(self, j: int) -> pl.Series:
-        return as_series(self._raw(j), "")
-
-    def _stored(self, j: int) -> tuple[Ints, Any]:
-        run = slice(*self._data.indptr[j : j + 2])
-        return self._data.indices[run], self._data.data[run]
-
-    def _is_flag(self, j: int) -> bool:
-        if isinstance(self._data, list) and _holds_integers(column := self._data[j]):
-            return not len(column) or {column.min(), column.max()} <= {0, 1, None}
-        values = self.nonzeros(j)[1] if self.is_sparse else self.column(j)
-        return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+        return as_series(_raw(self._data, j), "")
 
     def _level_positions(self, variable: Variable, column: pl.Series) -> Floats:
         text = level_names(column)
@@ -257,10 +289,30 @@ def _check_width(n_columns: int) -> None:
         )
 
 
-def _holds_integers(column: Column) -> bool:
-    if isinstance(column, np.ndarray):
-        return column.dtype.kind != "f"
-    return column.dtype.is_integer() or column.dtype == pl.Boolean
+def _raw(data: Any, j: int) -> Any:
+    if isinstance(data, list | np.ndarray):
+        return data[j] if isinstance(data, list) else data[:, j]
+    where, stored = _stored(data, j)
+    values = np.zeros(data.shape[0])
+    values[where] = stored
+    return values
+
+
+def _stored(matrix: sparse.csc_array, j: int) -> tuple[Ints, Any]:
+    run = slice(matrix.indptr[j], matrix.indptr[j + 1])
+    return matrix.indices[run], matrix.data[run]
+
+
+@vector_kernel
+def _count(block: Floats, first: int, gaps: Ints, totals: Floats, is_flag: Bools) -> None:
+    for j in range(len(block)):
+        absent, total, others = 0, 0.0, 0
+        for i in range(block.shape[1]):
+            value = block[j, i]
+            absent += value != value
+            total += value if value == value else 0.0
+            others += (value != 0) & (value != 1)
+        gaps[first + j], totals[first + j], is_flag[first + j] = absent, total, others == absent
 
 
 def _is_text(column: Column, name: str) -> bool:

@@ -1,15 +1,13 @@
 """The design matrix, with each column kept in the form that is quickest to multiply."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from riskset.core.arrays import Bools, Floats, Ints
-from riskset.core.jit import vector_kernel
+from riskset.core.jit import kernel, vector_kernel
 from riskset.prepare.design import Design
 from riskset.prepare.table import Table
 
@@ -41,26 +39,22 @@ class Columns:
 
     def __init__(self, table: Table, design: Design) -> None:
         self.n_rows, self.shifts = len(table), np.zeros(len(design.terms))
-        no_rows, no_values = np.empty(0, np.uint32), np.empty(0)
-        runs: list[tuple[Ints, Floats]] = [(no_rows, no_values)]
-        for j, (where, values) in enumerate(_nonzeros(table, design)):
-            if not np.count_nonzero(values != 1):
-                runs.append((where.astype(np.uint32), no_values))
-            elif len(where) < _DENSE_SHARE * self.n_rows:
-                runs.append((where.astype(np.uint32), values))
-            else:
-                column = np.zeros(self.n_rows)
-                column[where] = values
-                sample = np.sort(column[:: self.n_rows // 100 + 1])
-                self.shifts[j] = sample[len(sample) // 2]
-                runs.append((no_rows, column - self.shifts[j]))
-        rows, numbers = zip(*runs, strict=True)
-        n_indices, n_values = np.array([(len(r), len(v)) for r, v in runs]).T
-        self.runs = Runs(
-            n_indices.cumsum(), np.concatenate(rows), n_values.cumsum(), np.concatenate(numbers)
-        )
-        self.is_flag: Bools = n_values[1:] == 0
-        self.n_entries = int(np.maximum(n_indices, n_values).sum())
+        every_row = np.arange(self.n_rows, dtype=np.uint32)
+        sizes = np.zeros((len(design.terms) + 1, 2), np.int64)
+        parts: list[tuple[Ints, Floats]] = [(every_row[:0], np.empty(0))]
+        for run, where, block in design.blocks(table):
+            parts.append(_pack(block, every_row[where], self.n_rows, sizes[1:][run]))
+        rows, values = map(np.concatenate, zip(*parts, strict=True))
+        self.runs = Runs(sizes[:, 0].cumsum(), rows, sizes[:, 1].cumsum(), values)
+        self.is_flag: Bools = sizes[1:, 1] == 0
+        self.n_entries = int(sizes.max(axis=1).sum())
+
+        dense = np.flatnonzero(sizes[1:, 0] < sizes[1:, 1])
+        starts = self.runs.value_starts[dense]
+        samples = np.sort(values[starts[:, None] + every_row[:: self.n_rows // 100 + 1]])
+        self.shifts[dense] = samples[:, samples.shape[1] // 2]
+        for start, shift in zip(starts.tolist(), self.shifts[dense], strict=True):
+            values[start : start + self.n_rows] -= shift
 
     def product(self, which: Ints, coefs: Floats) -> Floats:
         """The columns `which` times their `coefs`."""
@@ -92,16 +86,37 @@ class Columns:
         return np.sqrt(np.where(variance > _CONSTANT * mean_square, variance, 0.0))
 
 
-def _nonzeros(table: Table, design: Design) -> Iterator[tuple[Ints, Floats]]:
-    """The design, a column at a time. A complete number is never made dense on the way."""
-    for j, group in groupby(design.terms, lambda term: term.variable):
-        terms = tuple(group)
-        if [term.kind for term in terms] == ["value"]:
-            yield table.nonzeros(j)
-            continue
-        for column in replace(design, terms=terms).columns(table):
-            where = np.flatnonzero(column != 0)
-            yield where, column[where]
+@kernel
+def _pack(block: Floats, where: Ints, n_rows: int, sizes: Ints) -> tuple[Ints, Floats]:
+    """The runs of a block's columns, in the rows `where`. `sizes` gets the two lengths of each."""
+    n_indices = n_values = 0
+    for j in range(len(block)):
+        count = ones = 0
+        for i in range(len(where)):
+            count += block[j, i] != 0
+            ones += block[j, i] == 1
+        if ones < count and count >= _DENSE_SHARE * n_rows:
+            sizes[j, 1] = n_rows
+        else:
+            sizes[j, 0], sizes[j, 1] = count, count * (ones < count)
+        n_indices, n_values = n_indices + sizes[j, 0], n_values + sizes[j, 1]
+    rows, values = np.empty(n_indices, np.uint32), np.empty(n_values)
+    r = v = 0
+    for j in range(len(block)):
+        if sizes[j, 0]:
+            is_flag = sizes[j, 1] == 0
+            for i in range(len(where)):
+                if block[j, i] != 0:
+                    rows[r], r = where[i], r + 1
+                    if not is_flag:
+                        values[v], v = block[j, i], v + 1
+        elif sizes[j, 1]:
+            for i in range(n_rows):
+                values[v + i] = 0
+            for i in range(len(where)):
+                values[v + where[i]] = block[j, i]
+            v += n_rows
+    return rows, values
 
 
 @vector_kernel

@@ -69,12 +69,15 @@ class Bins:
 
     def apply(self, table: Table, run: Map = map) -> Binned:
         """The bin of every value."""
+        if not np.array_equal(self.variables[-1:], [len(table.variables) - 1]):
+            raise ValueError("The bins are those of another table.")
         binned = np.empty((len(self), len(table)), np.uint8)
 
-        def fill(k: int) -> None:
-            _search(table.column(self.variables[k]), self.edges[k], binned[k])
+        def fill(span: range) -> None:
+            own = slice(*self.variables.searchsorted([span.start, span.stop]))
+            _search(table.block(span), self.edges[own], binned[own])
 
-        list(run(fill, range(len(self))))
+        list(run(fill, table.spans()))
         return binned
 
 
@@ -90,16 +93,18 @@ def _cuts(values: Floats) -> Floats:
 
 
 @kernel
-def _search(values: Floats, edges: Floats, bins: Binned) -> None:
-    only_one = edges[1] == np.inf
-    for i in range(len(values)):
-        value = values[i]
-        if only_one:
-            low = int(edges[0] < value)
-        else:
-            low, width = 0, N_EDGES + 1
+def _search(block: Floats, edges: Floats, bins: Binned) -> None:
+    for k in range(len(bins)):
+        values, own, out = block[k % len(block)], edges[k], bins[k]  # A category may fill several.
+        if own[1] == np.inf:
+            edge = own[0]
+            for i in range(len(values)):
+                out[i] = int(edge < values[i]) if values[i] == values[i] else MISSING
+            continue
+        for i in range(len(values)):
+            value, low, width = values[i], 0, N_EDGES + 1
             while width > 1:
                 half = width // 2
-                low += half * (edges[low + half - 1] < value)
+                low += half * (own[low + half - 1] < value)
                 width -= half
-        bins[i] = low if value == value else MISSING
+            out[i] = low if value == value else MISSING
