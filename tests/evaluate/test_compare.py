@@ -121,6 +121,26 @@ def test_the_slope_by_site_is_that_within_the_sites():
     assert rs.calibration(y, risk, 2).slope < within - 0.3
 
 
+def test_a_true_model_has_slope_1_however_the_sites_differ_in_case_mix():
+    rng, site = np.random.default_rng(0), np.arange(3000) % 3
+    x = rng.normal(size=3000) + 2 * (site - 1)
+    y = rs.outcome(rng.exponential(10 / np.exp(0.7 * x)), np.ones(3000))
+    found = compare({"cox": rs.Cox()}, x[:, None], y, split=rs.split_by_site(site), n_resamples=20)
+    assert found.table["slope"].item() == pytest.approx(1, abs=0.12)
+
+
+def test_too_few_events_to_tune_an_elastic_net_are_refused_before_any_fit():
+    y = rs.outcome(np.arange(1, 101), (np.arange(100) % 8 == 0) & (np.arange(100) < 96))
+
+    def never(training):
+        raise AssertionError("A fit began.")
+
+    with pytest.raises(rs.InputError, match=r"'coxnet' chooses .* 10 folds .* only 9 training"):
+        compare(["cox", "coxnet"], never, y, split="cv", horizon=50)
+    fixed = {"net": rs.CoxNet(penalty=0.001)}
+    assert compare(fixed, X["age"][:100].to_frame(), y, split="cv", horizon=50).best == "net"
+
+
 def test_a_site_without_events_is_tested_and_leaves_no_measure_undefined():
     site = np.where((Y["event"] == 0) & TEST, 2, np.arange(len(Y)) % 2)
     found = compare({"cox": COX["all"]}, split=rs.split_by_site(site))

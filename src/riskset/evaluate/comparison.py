@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from riskset.core.arrays import Ints, Vector, rows
+from riskset.core.arrays import Bools, Ints, Vector, rows
 from riskset.core.display import Printable, axes, plain
-from riskset.core.errors import InputError, check_choice
+from riskset.core.errors import InputError, check_choice, plural
 from riskset.core.options import as_count
 from riskset.core.outcome import Outcome, as_outcome, causes_of, enters_late, resolve_cause
 from riskset.core.sequences import as_sequences
@@ -31,10 +31,11 @@ from riskset.evaluate.scoring import (
     interval,
     measure,
 )
-from riskset.evaluate.splits import Split, resolve_split
+from riskset.evaluate.splits import Split, count_patients, resolve_split
 from riskset.evaluate.trials import Inputs, Trial, gather, refit, run_trials
 from riskset.metrics import Calibration, DecisionCurve, calibration, decision_curve
 from riskset.metrics.inputs import as_horizon
+from riskset.models.coxnet import CoxNet
 from riskset.prepare.folds import patient_numbers
 from riskset.prepare.table import Predictors
 
@@ -92,6 +93,7 @@ def compare(
     _refuse_intervals(y, patient)
     split = resolve_split(split, y, cause, patient, seed)
     test = _held_out(y, patient, split, cause, horizon)
+    _check_tuning(models, split, y["event"] == cause, patient)
     ranked_at = _ranking_time(y, split, cause, horizon)
 
     trials = run_trials(models, inputs, split, test.times, ranked_at, n_jobs)
@@ -133,6 +135,23 @@ def _refuse_intervals(y: Outcome, patient: Ints) -> None:
             "was unknown at time 0, when the risk is predicted. Keep one row per patient, with "
             "the first predictors and the whole follow-up."
         )
+
+
+def _check_tuning(models: Mapping[str, Any], split: Split, is_case: Bools, patient: Ints) -> None:
+    """Refuse an elastic net that has more folds than some training set has events."""
+    fewest = min(count_patients(patient[own[is_case[own]]]) for _, own, _ in split.parts())
+    for name, model in models.items():
+        for part in model, *model.get_params().values():
+            if (
+                isinstance(part, CoxNet)
+                and part.penalty is None
+                and fewest < as_count("cv", part.cv)
+            ):
+                raise InputError(
+                    f"Model {name!r} chooses its penalty on {part.cv} folds that each need an "
+                    f"event, but only {plural(fewest, 'training patient')} may have one. "
+                    "Leave that model out, or follow more patients."
+                )
 
 
 def _training_end(y: Outcome, split: Split) -> float:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import expit, logit, ndtri
+from scipy.special import ndtri
 
 from riskset.core.arrays import Bools, Floats, Ints
 from riskset.core.errors import InputError
@@ -34,7 +34,6 @@ LEAST_RESAMPLES = 20
 _STEPS_TO_HORIZON = 10
 _LEAST_DEFINED = 0.9  # The share of resamples in which a measure must exist to have an interval.
 _ENOUGH_PATIENTS, _ENOUGH_CASES = 20_000, 2_000
-_EXTREME = 1e-6
 _Z = float(ndtri(0.975))
 
 
@@ -136,8 +135,7 @@ class _Judge:
         self._known = Horizon(y, cause, horizon)
         self._harrell = ComparablePairs.of(y, cause, fold if fold.any() else None).rank(score)
         self._auc, self._loss = self._known.pairs(fold).rank(risk), self._known.squared_error(risk)
-        risks = [risk, _levelled(risk, fold)] if fold.any() else [risk]
-        self._calibrators = [Calibrator(y, own, horizon, cause) for own in risks]
+        self._calibrator = Calibrator(y, risk, horizon, cause, fold)
         self.accuracy = self.accuracy_under(np.ones(len(y)))
         self.calibration = self.calibration_under(np.ones(len(y)))
 
@@ -153,8 +151,8 @@ class _Judge:
     def calibration_under(self, counts: Floats) -> Floats:
         values = np.full(len(_CALIBRATION), np.nan)
         with suppress(InputError):
-            fits = [own.measure(counts) for own in self._calibrators]
-            values[:] = fits[0].score, fits[0].mean_gap, fits[-1].slope, fits[0].observed_expected
+            fit = self._calibrator.measure(counts)
+            values[:] = fit.score, fit.mean_gap, fit.slope, fit.observed_expected
         return np.where(np.isfinite(values), values, np.nan)
 
 
@@ -191,14 +189,6 @@ def _spread(errors: tuple[Floats, ...]) -> Floats:
             for own in table.T
         ]
     )
-
-
-def _levelled(risk: Floats, fold: Ints) -> Floats:
-    """The risks, with every fold's mean log odds made the same."""
-    odds = logit(risk.clip(_EXTREME, 1 - _EXTREME))
-    means = np.bincount(fold, odds) / np.maximum(np.bincount(fold), 1)
-    levelled: Floats = expit(odds - means[fold] + odds.mean())
-    return levelled
 
 
 def _enough_of(test: HeldOut, rng: np.random.Generator) -> tuple[HeldOut, Bools | slice]:

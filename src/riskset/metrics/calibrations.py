@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
-from riskset.core.arrays import Floats, Vector, as_weights
+from riskset.core.arrays import Floats, Ints, Vector, as_weights
 from riskset.core.display import Printable, axes
 from riskset.core.errors import InputError
 from riskset.core.logistic import logistic_coefs
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _EXTREME = 1e-6  # Risks nearer than this to 0 or 1 are moved in, to have a finite logit.
 _RIDGE = 1e-9  # Keeps the curve finite where predictions separate the outcomes.
 _BINS = 2048
+_BINS_PER_CELL = 8  # Each fold has its own cells, so they are wider.
 _CURVE_POINTS = 101
 _RANGE = (0.005, 0.995)
 _KNOTS = {200: (0.05, 0.275, 0.5, 0.725, 0.95), 100: (0.05, 0.35, 0.65, 0.95), 30: (0.1, 0.5, 0.9)}
@@ -138,21 +139,28 @@ def calibration(
 
 
 class Calibrator:
-    """Checked predictions, binned once, to measure under many sets of bootstrap counts."""
+    """Checked predictions, binned once, to measure under many sets of bootstrap counts.
 
-    def __init__(self, y: Outcome, risk: Floats, horizon: float, cause: int) -> None:
+    With a `fold` for each row, the slope sets patients only against others of their fold.
+    """
+
+    def __init__(
+        self, y: Outcome, risk: Floats, horizon: float, cause: int, fold: Ints | None = None
+    ) -> None:
         self._bands = RiskBands(y, cause, horizon, risk)
         self._risk, self._logit = risk, _logit(risk)
         # Bins this narrow change no measure before the fourth decimal, and make fits cheap.
         place = (self._logit - self._logit.min()) / max(np.ptp(self._logit), 1e-6)
         self._bin = (place * (_BINS - 1)).astype(np.int64)
+        self._fold = np.zeros(len(y), np.int64) if fold is None else fold
+        self._cell = (self._fold * _BINS + self._bin) // (_BINS_PER_CELL if self._fold.any() else 1)
 
     def measure(self, weights: Floats) -> CalibrationMeasures:
         """The measures under these weights."""
         masses, is_case = self._bands.masses(weights), self._bands.known.is_case
         self._bands.known.require_contrast(masses, "Calibration")
         population = self._bands.population(weights, masses)
-        x, totals, cases = self._binned(masses, self._logit, is_case)
+        x, totals, cases = _binned(self._bin, masses, self._logit, is_case)
         rarer = min(int(np.count_nonzero(masses[rows])) for rows in (is_case, ~is_case))
         knots = _knots(x, totals, rarer)
         design = _natural_spline(x, knots)
@@ -162,7 +170,7 @@ class Calibrator:
         def smoothed(risk: Floats) -> Floats:
             return expit(_natural_spline(_logit(risk), knots)[:, : len(coef)] @ coef)
 
-        predicted, shares = self._binned(population, self._risk)
+        predicted, shares = _binned(self._bin, population, self._risk)
         lowest, highest = _quantiles(predicted, shares, _RANGE)
         grid = np.linspace(lowest, highest, _CURVE_POINTS)
         observed = smoothed(grid)
@@ -170,20 +178,35 @@ class Calibrator:
         return CalibrationMeasures(
             score=1 - float((gaps[1:] + gaps[:-1]).mean() / 2),
             mean_gap=float(shares @ np.abs(smoothed(predicted) - predicted)),
-            slope=_slope(design, cases, totals),
+            slope=self._slope(masses),
             observed=float(cases.sum()),
             expected=float(shares @ predicted),
             curve=pl.DataFrame({"predicted": grid, "observed": observed}),
         )
 
-    def _binned(self, mass: Floats, position: Floats, *flags: Vector) -> list[Floats]:
-        """For bins that hold any mass: the mean position, the mass, and the mass flagged."""
-        totals = weighted_counts(self._bin, mass, _BINS)
-        used = totals > 0
-        moment, *flagged = (
-            weighted_counts(self._bin, mass * values, _BINS)[used] for values in (position, *flags)
-        )
-        return [moment / totals[used], totals[used], *flagged]
+    def _slope(self, masses: Floats) -> float | None:
+        """With an intercept for each fold. None if the predictions separate the outcomes."""
+        is_case = self._bands.known.is_case
+        x, totals, cases, fold = _binned(self._cell, masses, self._logit, is_case, self._fold)
+        fold, rising, falling = (fold / totals).round(), False, False
+        within = fold[:, None] == np.unique(fold)
+        for own in within.T:
+            of_cases, of_others = x[own & (cases > 0)], x[own & (cases < totals)]
+            rising |= of_cases.max(initial=-np.inf) > of_others.min(initial=np.inf)
+            falling |= of_cases.min(initial=np.inf) < of_others.max(initial=-np.inf)
+        if not (rising and falling):
+            return None
+        return float(_regress(np.column_stack([x, within]), cases, totals)[0])
+
+
+def _binned(bins: Ints, mass: Floats, position: Floats, *flags: Vector) -> list[Floats]:
+    """For bins that hold any mass: the mean position, the mass, and the mass flagged."""
+    totals = weighted_counts(bins, mass, _BINS)
+    used = totals > 0
+    moment, *flagged = (
+        weighted_counts(bins, mass * values, _BINS)[used] for values in (position, *flags)
+    )
+    return [moment / totals[used], totals[used], *flagged]
 
 
 def _logit(risk: Floats) -> Floats:
@@ -215,13 +238,6 @@ def _regress(design: Floats, cases: Floats, totals: Floats) -> Floats:
     penalty = np.full(design.shape[1], _RIDGE)
     coef: Floats = logistic_coefs(design, cases / totals, totals[None], penalty)[0]
     return coef
-
-
-def _slope(design: Floats, cases: Floats, totals: Floats) -> float | None:
-    with_cases, with_others = np.flatnonzero(cases), np.flatnonzero(totals - cases)
-    if with_others[-1] <= with_cases[0] or with_cases[-1] <= with_others[0]:
-        return None
-    return float(_regress(design[:, :2], cases, totals)[1])
 
 
 def _group(
