@@ -179,12 +179,17 @@ def test_tying_close_times_in_a_large_cohort_changes_little(method, monkeypatch)
 
 
 @pytest.mark.parametrize("method", ["pooled", "scornet"])
-def test_follow_up_in_a_few_whole_units_is_bridged_however_large_the_cohort(method):
+def test_coarse_follow_up_is_read_at_its_steps_and_bridged_only_with_a_warning(method):
     """Half of those with 2 units are cases, and so on up to all of those with 4."""
     end = np.repeat([1, 2, 3, 4], 100_000 if method == "pooled" else 2_000)
     rank = np.arange(len(end)) % (len(end) // 4)
     data = {"end": end, "label": np.where(rank < 400, rank < 100 * end, np.nan)}
-    table = rs.reviewed_incidence(data, follow_up="end", label="label", method=method).table
+    roles = {"follow_up": "end", "label": "label", "method": method}
+    table = rs.reviewed_incidence(data, **roles).table
+    assert table["time"].to_list() == [1, 2, 3, 4]
+    assert_allclose(table["estimate"], table["time"] / 4, atol=1e-3)
+    with pytest.warns(rs.RisksetWarning, match="steps of 1, and none ends at 1.25, 2.5, 3.7"):
+        table = rs.reviewed_incidence(data, times=[1.25, 2, 2.5, 3.7], **roles).table
     assert_allclose(table["estimate"], table["time"] / 4, atol=0.03)
 
 

@@ -23,7 +23,7 @@ from riskset.incidence.pooled import pooled, pooled_bandwidths
 from riskset.incidence.result import ReviewedIncidence
 from riskset.incidence.scornet import ipcw, scornet, scornet_bandwidths
 from riskset.incidence.status import CurrentStatus, Roles
-from riskset.incidence.times import MAX_TIMES, check_gaps, check_times, default_times
+from riskset.incidence.times import MAX_TIMES, between_steps, check_gaps, check_times, default_times
 
 _FEW_LABELS = 5
 _COX_RESAMPLES = 100
@@ -90,7 +90,8 @@ def reviewed_incidence(
     by
         Gives a curve per group, on shared times, and their `.differences()`.
     times
-        By default, 100 over the range in which enough patients end their follow-up.
+        By default, 100 over the range in which enough patients end their follow-up. If that
+        is coarse, as in a few whole years, only the times at which it ends.
     method
         "pooled", "scornet", or a comparator that shows what the charts give without surrogates
         or code times: "ipcw", "weibull" or "cox".
@@ -178,7 +179,8 @@ def _estimator(
     if method.bandwidths is None:
         return partial(method.fit, times=times), None
     patients.check_overlap(where)
-    (a, b), bridge = method.bandwidths(patients), _BRIDGE * patients.usual_step
+    a, b = method.bandwidths(patients)
+    bridge = _BRIDGE * patients.usual_step if between_steps(patients, times).any() else 0.0
     widths = max(a, bridge), max(b, bridge)
     if bandwidths is not None:
         given = as_floats(np.atleast_1d(bandwidths), "bandwidths")

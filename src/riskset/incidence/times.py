@@ -1,10 +1,10 @@
 """The times at which current status can tell the cumulative incidence."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import numpy as np
 
-from riskset.core.arrays import Floats
+from riskset.core.arrays import Bools, Floats
 from riskset.core.errors import InputError, listing, warn
 from riskset.incidence.kernels import count_near
 from riskset.incidence.status import CurrentStatus
@@ -15,6 +15,7 @@ _GRID = 100
 _MAX_CELLS = 20_000_000  # Times x charts.
 _SURE_TO_BE_RESAMPLED = 15
 _WIDEST_GAP = 3.0  # In bandwidths.
+_AT_A_STEP = 0.01  # In steps.
 _NO_RANGE = (
     "There is no stretch of time over which enough patients (of every group) end their follow-up, "
     "so these charts cannot give a curve. Lift any cap on follow-up, or review more charts."
@@ -22,8 +23,8 @@ _NO_RANGE = (
 
 
 def usable_range(patients: CurrentStatus, charts: int) -> tuple[float, float]:
-    """A bandwidth inside the 10th and 90th centiles of follow-up."""
-    margin = patients.spread * charts**-0.25
+    """From the 10th to the 90th centile of follow-up, less a bandwidth unless that is coarse."""
+    margin = 0.0 if _is_coarse(patients, charts) else patients.spread * charts**-0.25
     first, last = np.quantile(patients.follow_up, [0.1, 0.9])
     return float(first + margin), float(last - margin)
 
@@ -35,12 +36,22 @@ def check_prospects(patients: CurrentStatus, charts: int) -> None:
         warn(_NO_RANGE)
 
 
-def default_times(groups: Iterable[CurrentStatus]) -> Floats:
-    """Equally spaced times over the range that is usable in every group."""
+def default_times(groups: Collection[CurrentStatus]) -> Floats:
+    """Over the range that is usable in every group: even times, or coarse follow-up's own."""
     starts, ends = zip(*(usable_range(group, len(group.reviewed)) for group in groups), strict=True)
-    if max(starts) >= min(ends):
+    start, end = max(starts), min(ends)
+    times = np.linspace(start, end, _GRID)
+    if steps := [own.follow_up for own in groups if _is_coarse(own, len(own.reviewed))]:
+        times = np.unique(np.concatenate(steps))
+        times = times[(times >= start) & (times <= end)]
+    if start >= end or not len(times):
         raise InputError(_NO_RANGE)
-    return np.linspace(max(starts), min(ends), _GRID)
+    return times
+
+
+def between_steps(patients: CurrentStatus, times: Floats) -> Bools:
+    """Whether no one's follow-up ends at each time."""
+    return count_near(patients.follow_up, times, _AT_A_STEP * patients.usual_step) == 0
 
 
 def check_times(patients: CurrentStatus, times: Floats, where: str) -> None:
@@ -63,6 +74,12 @@ def check_times(patients: CurrentStatus, times: Floats, where: str) -> None:
             f"Few patients{where} end their follow-up on both sides of {_shown(times[outside])}. "
             f"Estimates {usable} may be biased, and their intervals too narrow."
         )
+    elif _is_coarse(patients, charts) and (between := between_steps(patients, times)).any():
+        warn(
+            f"Follow-up{where} comes in steps of {patients.usual_step:.4g}, and none ends at "
+            f"{_shown(times[between])}. Estimates there are interpolated, which their intervals do "
+            "not allow for. Leave times out, to get those at which it ends."
+        )
 
 
 def check_gaps(
@@ -76,6 +93,11 @@ def check_gaps(
             f"Too few patients{where} end their follow-up within {reach:.3g} of "
             f"{_shown(times[empty])}. Pass times at which more do, or wider bandwidths."
         )
+
+
+def _is_coarse(patients: CurrentStatus, charts: int) -> bool:
+    """Whether follow-up is so rounded that, midway between steps, no one is within a bandwidth."""
+    return bool(patients.usual_step / 2 > patients.spread * charts**-0.25)
 
 
 def _shown(times: Floats) -> str:
