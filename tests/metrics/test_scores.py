@@ -205,3 +205,20 @@ def test_a_few_early_entrants_cannot_stand_for_everyone(metric):
 def test_bad_input(call, message):
     with pytest.raises(rs.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda y, cause: rs.cumulative_incidence(y, cause),
+        lambda y, cause: rs.nelson_aalen(y, cause=cause),
+        lambda y, cause: rs.incidence_rate(y, unit="days", cause=cause),
+        lambda y, cause: rs.brier_score(y, np.full(5, 0.2), 3, cause=cause),
+        lambda y, cause: rs.decision_curve(y, np.full(5, 0.2), 3, cause=cause),
+    ],
+)
+def test_a_cause_that_never_occurs_is_not_taken_for_a_risk_of_0_in_silence(call):
+    y = rs.outcome([1, 2, 3, 4, 5], [1, 2, 0, 1, 0])
+    call(y, 2)
+    with pytest.warns(rs.RisksetWarning, match="No row has an event of cause 3, only of 1, 2"):
+        call(y, 3)

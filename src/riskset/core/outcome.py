@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from riskset.core.arrays import Floats, Ints, Vector, as_floats, as_series, rows
-from riskset.core.errors import InputError, listing
+from riskset.core.errors import InputError, listing, warn
 
 Outcome: TypeAlias = NDArray[np.void]
 """A structured array with `time`, `event` and, under late entry, `entry`."""
@@ -99,6 +99,15 @@ def resolve_cause(y: Outcome, cause: int | None) -> int:
     if not isinstance(cause, int | np.integer) or cause < 1:
         raise InputError(f"cause must be an event code of 1 or more, not {cause!r}.")
     return int(cause)
+
+
+def warn_if_absent(y: Outcome, cause: int) -> None:
+    """For a result that would otherwise be a plausible 0: other causes occur, but not this one."""
+    if (causes := causes_of(y)) and cause not in causes:
+        warn(
+            f"No row has an event of cause {cause}, only of {listing(causes)}. "
+            "Check cause= and the event coding."
+        )
 
 
 def check_intervals(y: Outcome, patient: Ints) -> None:

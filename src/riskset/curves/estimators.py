@@ -4,7 +4,14 @@ from typing import Any
 
 from riskset.core.arrays import Vector, as_times, as_weights
 from riskset.core.errors import InputError, check_choice, plural, warn
-from riskset.core.outcome import Outcome, as_outcome, causes_of, enters_late, resolve_cause
+from riskset.core.outcome import (
+    Outcome,
+    as_outcome,
+    causes_of,
+    enters_late,
+    resolve_cause,
+    warn_if_absent,
+)
 from riskset.curves.groups import in_group, split
 from riskset.curves.intervals import INTERVALS, check_level
 from riskset.curves.results import HazardCurve, IncidenceCurve, SurvivalCurve
@@ -56,7 +63,7 @@ def nelson_aalen(
 ) -> HazardCurve:
     """The cumulative hazard of one cause. Arguments are as for `kaplan_meier`, without log-log."""
     y = as_outcome(y)
-    cause = resolve_cause(y, cause)
+    warn_if_absent(y, cause := resolve_cause(y, cause))
     _check_interval(interval, level, ("log", "plain"))
     samples = _samples(y, cause, by, weights, start, PoissonNoise)
     title = f"Nelson-Aalen cumulative hazard of cause {cause}"
@@ -85,7 +92,7 @@ def cumulative_incidence(
         As for `kaplan_meier`.
     """
     y = as_outcome(y)
-    cause = resolve_cause(y, cause)
+    warn_if_absent(y, cause := resolve_cause(y, cause))
     _check_interval(interval, level, INTERVALS)
     check_choice("variance", variance, ("jackknife", "aalen"))
     if variance == "aalen" and weights is not None:

@@ -8,7 +8,7 @@ import polars as pl
 from riskset.core.arrays import Floats, Vector, as_times, as_weights
 from riskset.core.display import Printable
 from riskset.core.errors import InputError, check_choice
-from riskset.core.outcome import Outcome, as_outcome, entry_of, resolve_cause
+from riskset.core.outcome import Outcome, as_outcome, entry_of, resolve_cause, warn_if_absent
 from riskset.core.settings import DAYS_PER_YEAR
 from riskset.curves.groups import in_group, split
 from riskset.curves.intervals import check_level, limits
@@ -54,7 +54,8 @@ def incidence_rate(
     if not as_times([per], "per")[0]:
         raise InputError("per must be a positive number of person-years, such as 1000.")
     mass, entry = as_weights(weights, len(y)), entry_of(y)
-    events = mass * (y["event"] == resolve_cause(y, cause))
+    warn_if_absent(y, cause := resolve_cause(y, cause))
+    events = mass * (y["event"] == cause)
     years = mass * (y["time"] - (0 if entry is None else entry)) / _PER_YEAR[unit]
     table = []
     for label, rows in split(by, len(y)).items():

@@ -11,7 +11,7 @@ import polars as pl
 from riskset.core.arrays import Vector, as_times, as_weights
 from riskset.core.display import Printable, axes
 from riskset.core.errors import InputError
-from riskset.core.outcome import Outcome, as_outcome, resolve_cause
+from riskset.core.outcome import Outcome, as_outcome, resolve_cause, warn_if_absent
 from riskset.curves.steps import to_end
 from riskset.metrics.bands import RiskBands
 from riskset.metrics.inputs import as_horizon, as_risk
@@ -65,7 +65,8 @@ def decision_curve(
     cuts = np.arange(1, 100) / 100 if thresholds is None else as_times(thresholds, "thresholds")
     if not len(cuts) or cuts.max() >= 1:
         raise InputError("thresholds must be one or more risks below 1, such as [0.05, 0.1].")
-    bands = RiskBands(y, resolve_cause(y, cause), horizon, risk)
+    warn_if_absent(y, cause := resolve_cause(y, cause))
+    bands = RiskBands(y, cause, horizon, risk)
     masses, is_case, order = bands.masses(mass), bands.known.is_case, np.argsort(risk)
     below, odds = np.searchsorted(risk[order], cuts), cuts / (1 - cuts)
     true, false, treated = (

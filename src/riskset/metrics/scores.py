@@ -12,7 +12,7 @@ import polars as pl
 from riskset.core.arrays import Floats, Vector, as_groups, as_times, as_weights, rows
 from riskset.core.display import Printable, axes
 from riskset.core.errors import InputError
-from riskset.core.outcome import Outcome, as_outcome, resolve_cause
+from riskset.core.outcome import Outcome, as_outcome, resolve_cause, warn_if_absent
 from riskset.curves.groups import split
 from riskset.curves.intervals import limits
 from riskset.curves.steps import Timeline, ratio, weighted_counts
@@ -177,7 +177,7 @@ def _horizons(
 ) -> Iterator[Horizon]:
     if not len(times):
         raise InputError("horizon is empty. Pass at least one time.")
-    cause = resolve_cause(y, cause)
+    warn_if_absent(y, cause := resolve_cause(y, cause))
     if censoring_by is not None:
         groups = split(censoring_by, len(y), "censoring_by")
         return (GroupedHorizon(y, cause, time, groups) for time in times)
