@@ -126,7 +126,7 @@ class RiskSets:
         exit_key = origin + count_up_to(clock, y["time"].copy())
         entry = entry_of(y)
         entry_key = origin if entry is None else origin + count_up_to(clock, entry.copy())
-        keys = np.unique(exit_key[self.is_event])
+        keys, self.event_counts = np.unique(exit_key[self.is_event], return_counts=True)
         stratum, rank = np.divmod(keys, len(clock) + 1)
 
         self.times: Floats = clock[rank - 1]
@@ -134,7 +134,6 @@ class RiskSets:
         self.first = entry_key if strata is None else np.searchsorted(keys, entry_key, "right")
         self.stop = exit_key if strata is None else np.searchsorted(keys, exit_key, "right")
         event_at = self.stop[self.is_event] - 1
-        self.event_counts = np.bincount(event_at, minlength=len(keys))
         totals = np.bincount(event_at, self.weights[self.is_event], len(keys))
         self.event_weights: Floats = totals.astype(np.float64)
         self._stratum_of_time = stratum

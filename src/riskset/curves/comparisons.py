@@ -12,6 +12,7 @@ from riskset.core.errors import InputError
 from riskset.core.outcome import Outcome, as_outcome, resolve_cause
 from riskset.core.risksets import RiskSets
 from riskset.curves.gray import gray_score
+from riskset.curves.groups import rows_by_code
 from riskset.curves.steps import ratio
 
 MAX_GROUPS = 100
@@ -63,18 +64,22 @@ def logrank(
     y, cause, group, labels = _prepare(y, by, cause, rho)
     stratum = None if strata is None else as_groups(strata, "strata", len(y))[0]
     sets = RiskSets(y, cause, as_weights(weights, len(y)), stratum)
-    totals = [sets.totals(sets.weights * (group == g)) for g in range(len(labels))]
-    at_risk, events = (np.array(part) for part in zip(*totals, strict=True))
-    total, failing = at_risk.sum(axis=0), events.sum(axis=0)
-    share = at_risk / total
+    total, failing = sets.totals(sets.weights)
     emphasis = _survival_before(failing / total, sets.bounds) ** rho if rho else np.ones_like(total)
+    share, observed = np.empty((len(labels), len(total))), np.empty(len(labels))
+    for g, rows in enumerate(rows_by_code(group)):
+        at_risk, events = sets.totals_within(sets.weights, rows)
+        share[g], observed[g] = at_risk / total, events @ emphasis
+    expected = share @ (emphasis * failing)
     if weights is None:
-        spread = share * emphasis**2 * failing * ratio(total - failing, total - 1)
-        variance = np.diag(spread.sum(axis=1)) - spread @ share.T
+        spread = emphasis**2 * failing * ratio(total - failing, total - 1)
+        variance = np.diag(share @ spread)
+        share *= np.sqrt(spread)  # In place, since groups x times can be large.
+        variance -= share @ share.T
     else:
         variance = _sandwich(sets, group, share, emphasis, failing / total)
     name = "Log-rank test" + (f" weighted by survival to the power {rho:g}" if rho else "")
-    return _conclude(name, group, labels, events @ emphasis, share @ (emphasis * failing), variance)
+    return _conclude(name, group, labels, observed, expected, variance)
 
 
 def gray_test(

@@ -49,7 +49,8 @@ class ComparablePairs:
             first, stop, n_slots = earlier[start], earlier[end], int(earlier[-1])
         else:  # Lay the strata end to end on one clock.
             origin = strata.astype(np.int64) * n_times
-            slots = np.unique((origin + end)[is_case])
+            # Asked for counts, NumPy sorts, which is ten times as fast as its hashing.
+            slots = np.unique((origin + end)[is_case], return_counts=True)[0]
             first, stop = np.searchsorted(slots, [origin + start, origin + end])
             n_slots = len(slots)
         return cls(np.where(is_case, stop, -1), first, stop, n_slots)

@@ -16,6 +16,7 @@ from riskset.core.display import Printable, axes, plain
 from riskset.core.errors import InputError, listing, warn
 from riskset.core.frames import require_columns
 from riskset.core.outcome import Outcome, as_outcome, resolve_cause
+from riskset.core.roles import as_names
 from riskset.models.coxnet.columns import Columns
 from riskset.models.coxnet.solver import MAX_ACTIVE, Diverged, Problem, Solver
 from riskset.prepare.design import Design
@@ -147,7 +148,7 @@ def pose(
         raise InputError(f"y has no event of cause {cause}. Check the event coding.")
     if not isinstance(unpenalized, Collection):
         raise InputError(f"unpenalized must be a list of column names, not {unpenalized!r}.")
-    free = [unpenalized] if isinstance(unpenalized, str) else list(unpenalized)
+    free = as_names(unpenalized)
     require_columns(table.schema.names, free, "X")
     design = _design(table, missing, set(free))
     if l1_ratio == 0 and len(design.terms) > MAX_ACTIVE:
