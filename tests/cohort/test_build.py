@@ -204,6 +204,7 @@ def test_patients_to_predict_for_need_no_follow_up_and_no_outcome_codes():
     rules = CohortRules(index=["IN"], delay="10d"), OutcomeRules(event=["OUT"])
     patients = eligible_patients(records, *rules)
     assert labels(patients, "index_date") == {"today": (on(1000),)}
+    assert len(eligible_patients(records, *rules, end=on(1001))) == 2
 
 
 def test_summaries_are_open_at_the_start_and_closed_at_the_end():

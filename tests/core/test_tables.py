@@ -81,6 +81,8 @@ def test_encodings(read, encoding):
 
 def test_another_encoding_can_be_named(read):
     assert read("site\nŁódź\n".encode("cp1250"), options={"encoding": "cp1250"}).item() == "Łódź"
+    with pytest.raises(ValueError, match="'hex' is not an encoding"):
+        read("a\n1\n", options={"encoding": "hex"})
 
 
 @pytest.mark.parametrize("label", ["≥5", "Advil™"])

@@ -27,7 +27,7 @@ TABLES = {
     "CONDITION_OCCURRENCE": """
         person_id,condition_concept_id,condition_start_date,condition_start_datetime,\
 condition_source_value,condition_source_concept_id
-        1,201826,2010-03-01,2010-03-01 08:00:00,E119,45
+        1,201826,,2010-03-01 08:00:00,E119,45
         1,312327,2015-03-01,,I21,0
         2,201826,2010-03-01,,250.00,46
         2,0,2012-03-01,,201826,0
