@@ -56,11 +56,6 @@ def as_named(X: Predictors, columns: Sequence[str] | None = None) -> pl.DataFram
     return pl.DataFrame(dict(zip(columns, dense.T, strict=True)), nan_to_null=True)
 
 
-def as_names(names: str | Iterable[str]) -> list[str]:
-    """One name or several, without repeats."""
-    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
-
-
 def configured(model: Any, **settings: Any) -> Any:
     """An unfitted copy, with each setting applied wherever it or a nested step has it."""
     copy = clone(with_curves(model))

@@ -16,7 +16,8 @@ from riskset.core.frames import require_columns
 from riskset.core.options import as_count, as_generator
 from riskset.core.outcome import Outcome, as_outcome
 from riskset.core.progress import step
-from riskset.evaluate.fitting import as_named, as_names, indexable
+from riskset.core.roles import as_names
+from riskset.evaluate.fitting import as_named, indexable
 from riskset.evaluate.wrapper import Wrapper
 from riskset.metrics import ComparablePairs
 from riskset.metrics.inputs import as_horizon
@@ -86,7 +87,7 @@ def permutation_importance(
     n_repeats, max_rows = as_count("n_repeats", n_repeats), as_count("max_rows", max_rows)
     rows = rng.permutation(len(y))[:max_rows]
     frame, y, weights = as_named(X[rows]), y[rows], weights[rows]
-    names = frame.columns if variables is None else as_names(variables)
+    names = frame.columns if variables is None else list(dict.fromkeys(as_names(variables)))
     require_columns(frame.columns, names, "X")
     top = as_count("top", top, len(names))
     if isinstance(model, Wrapper):  # Copies of the columns that it ignores would be wasted.

@@ -106,7 +106,8 @@ def standard_models(
     age
         The column for the model "age".
     """
-    from riskset.evaluate.fitting import as_names, configured
+    from riskset.core.roles import as_names
+    from riskset.evaluate.fitting import configured
 
     models = {}
     for name in expand_names(names):
