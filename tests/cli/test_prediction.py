@@ -74,6 +74,15 @@ def test_predict_keeps_ids_and_validates_when_told_the_outcome(compared, tmp_pat
     assert f"{rs.concordance(y, risk, cause=1).estimate:.4g}" in done.stdout
 
 
+def test_predict_points_to_units_that_are_not_those_of_training(compared, tmp_path):
+    new = table(1).with_columns(pl.col("age") * 12 + 800, pl.col("days") / 365)
+    new.write_csv(tmp_path / "new.csv")
+    words = compared / "models/cox.riskset", tmp_path / "new.csv", "--out", tmp_path / "risks.csv"
+    assert "Most risks are 0 or 1" in riskset("predict", *words).stderr
+    done = riskset("predict", *words, *OUTCOME, "--censored", "alive", "--cause", "stroke")
+    assert "Convert it if its unit differs" in done.stderr
+
+
 def test_an_unseen_category_is_an_error_unless_allowed(compared, tmp_path):
     table().with_columns(smoking=pl.lit("pipe")).write_parquet(tmp_path / "new.parquet")
     words = (
@@ -100,6 +109,11 @@ def test_an_unseen_category_is_an_error_unless_allowed(compared, tmp_path):
             r"'days' is empty in 1 row \(row 9 ",
         ),
         ({"status": pl.int_range(400) % 2}, "--split site", "--split-by"),
+        (
+            {"months": (30 * pl.col("days")).round()},
+            "--censored alive --cause stroke",
+            "'months' gives the time of the event away",
+        ),
         ({}, "--decimal x", "decimal cannot be 'x'"),
     ],
 )

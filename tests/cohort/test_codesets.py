@@ -195,3 +195,8 @@ def test_rules_describe_themselves_and_survive_json(rules, words):
 def test_a_list_of_one_column_may_have_a_title(tmp_path, title):
     (tmp_path / "list.csv").write_text(f"{title}Code\nI50\n0428\n")
     assert CodeSet(file=tmp_path / "list.csv").codes == ("I50", "0428")
+
+
+def test_a_code_is_found_behind_its_vocabulary():
+    records = records_of([("a", 0, "DIAGNOSIS//ICD//10//I509"), ("a", 0, "XI50")])
+    assert find_codes(records, "I50.9")["code"].to_list() == ["DIAGNOSIS//ICD//10//I509"]

@@ -175,6 +175,16 @@ def test_a_stray_cell_in_the_far_corner_of_a_sheet_is_refused(tmp_path):
         read_table(tmp_path / "table.xlsx")
 
 
+def test_a_first_sheet_of_notes_points_to_the_others(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "table.xlsx") as book:
+        book.add_worksheet("Notes").write_column(0, 0, ["About", "From the clinic"])
+        book.add_worksheet("Data").write_row(0, 0, ["time", "event"])
+    with pytest.raises(InputError, match=r"'Notes', holds no table.*'Data' with sheet"):
+        read_table(path, options=TableOptions())
+    with pytest.raises(InputError, match="Did you mean 'Data'"):
+        read_table(path, options=TableOptions(sheet="data"))
+
+
 def test_workbook(tmp_path):
     path = tmp_path / "table.xlsx"
     with xlsxwriter.Workbook(path, {"default_date_format": "dd/mm/yy"}) as book:

@@ -145,6 +145,14 @@ def test_follow_up_that_stops_at_the_first_code_is_refused():
         estimate(stopped, code_times=["code_time"])
 
 
+def test_an_ordinary_time_to_event_is_noticed_without_code_times():
+    onset, end = np.random.default_rng(0).exponential(size=(2, 300)) * [[1], [3]]
+    table = {"time": np.minimum(onset, end.clip(max=1.5)), "event": onset <= end.clip(max=1.5)}
+    with pytest.warns(rs.RisksetWarning) as said:
+        rs.reviewed_incidence(table, follow_up="time", label="event")
+    assert "If follow-up ends at the event" in str(said[0].message)
+
+
 REVIEWED = pl.col("label").is_not_null()
 PROBABILITY = {"sampling_probability": "rho"}
 

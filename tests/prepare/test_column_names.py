@@ -39,3 +39,8 @@ def test_effects_are_those_under_plain_names(tables):
         effects += [rs.cox_effect(cox, X, name) for name in X]
         found.append(np.concatenate([effect.table["estimate"] for effect in effects]))
     assert_allclose(*found)
+
+
+def test_a_name_given_for_a_column_is_explained(tables):
+    with pytest.raises(rs.InputError, match=r"as in table\['sex'\], not its name"):
+        rs.kaplan_meier(tables[2], by="sex")

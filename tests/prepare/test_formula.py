@@ -50,6 +50,8 @@ def test_splines_references_logs_and_interactions_match_r():
             {"I(x >= 4)": [0, 0, 1, 1], "np.sqrt(x ** 2)": [1, 2, 4, 9]},
         ),
         ("I(sex == 'f')", {"I(sex == 'f')": [0, 1, 1, 0]}),
+        ("I(1 + (x - 1)^2)", {"I(1 + (x - 1) ** 2)": [1, 2, 10, 65]}),
+        ("I((x > 1) & (sex == 'm'))", {"I((x > 1) & (sex == 'm'))": [0, 0, 0, 1]}),
         ("sex - 1", {"sex[m]": [1, 0, 0, 1]}),
         ("C(sex, contr.treatment('m'))", {"sex[f]": [0, 1, 1, 0]}),
         ("C(sex, Treatment(reference='m'))", {"sex[f]": [0, 1, 1, 0]}),
@@ -60,6 +62,14 @@ def test_splines_references_logs_and_interactions_match_r():
 )
 def test_terms_by_hand(text, columns):
     assert expand(text) == columns
+
+
+def test_a_column_may_have_a_name_that_python_reserves():
+    X, y = cohort()
+    X = X.select(**{"lambda": pl.col("age") + 100}, kind=pl.Series(["in", "x^2"] * 150))
+    model = rs.Cox(formula="log(lambda) + `lambda`:I(kind == 'in') + I(kind == 'x^2')").fit(X, y)
+    assert model.terms_ == ("log(lambda)", "I(kind == 'x^2')", "lambda:I(kind == 'in')")
+    assert_allclose(model.design_matrix(X)[:, 0], np.log(X["lambda"]))
 
 
 def test_terms_of_one_column_share_a_missing_flag():
@@ -103,7 +113,7 @@ def test_new_values_use_the_training_knots_and_do_not_run_away():
     ],
 )
 def test_only_the_fixed_set_of_terms_is_allowed(text):
-    with pytest.raises(rs.InputError, match="cannot use"):
+    with pytest.raises(rs.InputError, match=r"cannot use|could not be read"):
         Formula.parse(text)
 
 
@@ -118,6 +128,7 @@ def test_only_the_fixed_set_of_terms_is_allowed(text):
         ("x + x ^ 2", r"I\(x \*\* 2\)"),
         ("(x + sex) ** 99", "2 or 3 at a time"),
         (" * ".join(f"v{j}" for j in range(40)), "Simplify"),
+        ("I(x > 1 & x)", "cannot use"),
         ("log(x - 1)", "undefined in 1 row"),
         ("log(sex)", "is a category"),
         ("C(sex, ref='male')", "no level 'male'"),

@@ -188,3 +188,12 @@ def test_values_that_occur_once_are_not_rewritten():
         completed = rs.ChainedImputer(1, 1).fit_transform(X)["country"]
     assert not completed.has_nulls()
     assert completed[:25].to_list() == country[:25]
+
+
+def test_tables_for_pooling_say_when_y_was_ignored():
+    X = pl.DataFrame({"age": np.arange(60.0), "lab": [None, 1.0, 2.0] * 20})
+    y, imputer = rs.outcome(np.arange(1, 61), np.arange(60) % 2), rs.ChainedImputer(2, 1)
+    assert not imputer.fit(X, y).transform(X)["lab"].has_nulls()
+    with pytest.warns(rs.RisksetWarning, match=r"fit\(X, outcome=y\)"):
+        imputer.imputations(X)
+    assert len(imputer.fit(X, outcome=y).imputations(X)) == 2

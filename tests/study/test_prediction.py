@@ -93,7 +93,7 @@ def test_missing_columns_and_other_codings_are_named(predictor, tmp_path):
         predict(predictor, tmp_path, X.drop("lab", "flag"))
     with pytest.raises(rs.InputError, match="'flag' held 0 and 1 in training, but has 'F'"):
         predict(predictor, tmp_path, X.with_columns(flag=pl.lit("F")))
-    with pytest.warns(rs.RisksetWarning, match="'flag' held only 0 and 1 in training"):
+    with pytest.warns(rs.RisksetWarning, match="'flag' was never other than 0 or 1"):
         risks = predict(predictor, tmp_path, X.with_columns(pl.col("flag") + 1, lab=None))
     assert "No row has a value of 'lab'." in risks.notes
 

@@ -181,3 +181,21 @@ def test_the_report_says_when_late_entry_makes_a_curve_unreliable():
     with pytest.warns(rs.RisksetWarning, match="Late entry"):
         results = Results("Late", {"curves": CodedIncidence(y, {1: "outcome"})}).shareable()
     assert "very few patients were at risk" in render(results)
+
+
+@pytest.mark.parametrize("code", ["Z720", "z72*"])
+def test_a_code_spelt_otherwise_is_pointed_out_though_others_in_its_set_match(tmp_path, code):
+    study = study_of(tmp_path, 90, features={"named": {"risky": {"codes": ["E11*", code]}}})
+    with pytest.warns(rs.RisksetWarning, match=rf"code '{re.escape(code)}', but some have 'Z72.0'"):
+        assert "Z72.0" in study.cohort().cautions[0]
+
+
+def test_a_set_may_list_both_spellings_and_codes_that_never_occur(tmp_path):
+    study = study_of(tmp_path, 90, outcome={"event": ["Z720", "Z72.0", "z72*", "Q99.9"]})
+    assert not study.cohort().cautions
+
+
+def test_follow_up_that_favours_the_dead_is_named_in_the_terminal_and_the_report(tmp_path):
+    results = study_of(tmp_path, 30, follow_up={"until": "last_visit"}).run()
+    assert "overstates mortality" in str(results)
+    assert "overstates mortality" in results.shareable()["cohort"]["cautions"][0]

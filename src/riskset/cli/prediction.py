@@ -32,7 +32,7 @@ def compare(
     table: TableArgument,
     time: Annotated[str, column("When follow-up ended, as a time since 0; not a date.")],
     event: Annotated[str, column("0 if censored, otherwise the event.")],
-    horizon: Annotated[float, column("When to judge the risks, in the unit of --time.", "T")],
+    horizon: Annotated[str, column("When to judge the risks, in the unit of --time.", "T")],
     out: FolderOption,
     models: Annotated[
         str | None,
@@ -72,10 +72,17 @@ def compare(
     from riskset.study.prediction.from_table import TableRequest, compare_table
 
     check_folder(out)
+    try:
+        when = float(horizon)
+    except ValueError:
+        raise InputError(
+            f"--horizon must be a number in the unit of {time!r}, not {horizon!r}. "
+            "If that is days, five years is 1826."
+        ) from None
     request = TableRequest(
         time=time,
         event=event,
-        horizon=horizon,
+        horizon=when,
         entry=entry,
         censored=censored,
         cause=cause,

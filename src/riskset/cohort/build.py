@@ -216,5 +216,6 @@ def _never_at_risk(
         fails["Not observed on or after the index date"] = pl.col("period_start").is_null()
         first_event = pl.min_horizontal("death_date", *(f"next_{code}" for code in outcome.coded))
         fails["Event before entering observation"] = first_event <= entry
-    fails["No follow-up after the index date"] = pl.col("observation_end") <= entry
+    when = "becoming eligible" if cohort.when_eligible else "the index date"
+    fails[f"No follow-up after {when}"] = pl.col("observation_end") <= entry
     return fails

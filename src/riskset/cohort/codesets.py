@@ -1,5 +1,6 @@
 """Sets of codes, as a study file writes them."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -101,6 +102,15 @@ class CodeSet(Section):
         if given := [f"{side} {limit:g}" for side, limit in limits.items() if limit is not None]:
             words += f" with a value {' and '.join(given)}"
         return words
+
+
+def code_sets_in(settings: object) -> Iterator[CodeSet]:
+    """Every outermost code set in some rules, however deeply they are nested."""
+    if isinstance(settings, CodeSet):
+        yield settings
+    elif isinstance(settings, Section | dict):
+        for part in dict(settings).values():
+            yield from code_sets_in(part)
 
 
 def _name(codes: tuple[str, ...], limit: int = 8) -> str:

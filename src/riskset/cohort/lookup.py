@@ -1,7 +1,8 @@
 """Finding codes in the records, and explaining a code set that finds none."""
 
 import difflib
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
 
 import ibis
 import polars as pl
@@ -18,14 +19,15 @@ _SUGGESTIONS = 5
 
 
 def find_codes(records: Records, text: str) -> pl.DataFrame:
-    """The codes that start with `text`, or whose description has all its words.
+    """The codes that start with `text`, also after a slash, or whose description has all its words.
 
     Case and the dots in codes are ignored. The columns are `source`, `system`, `code`,
     `description`, `patients` and `records`, with the most widely used code first.
     """
     events, descriptions = records.events, records.descriptions
     prefix = text.strip().removesuffix("*").lower()
-    starts = _.code.lower().replace(".", "").startswith(prefix.replace(".", ""))
+    # MEDS puts the vocabulary first, as in DIAGNOSIS//ICD//10//I509.
+    starts = ("/" + _.code.lower().replace(".", "")).contains("/" + prefix.replace(".", ""))
     found = starts.resolve(events)
     if records.aliases is not None:
         found |= answers_to(records, records.aliases.filter(starts))
@@ -73,6 +75,45 @@ def require_match(records: Records, codes: CodeSet, role: str) -> None:
     """Refuse a code set that no record is in."""
     if message := explain_no_match(records, codes, role):
         raise InputError(message)
+
+
+def find_misspelt(records: Records, sets: Iterable[CodeSet]) -> list[str]:
+    """A message for each set that misses records because its codes differ in dots or case.
+
+    The set's other codes may match, and then nothing else would show it.
+    """
+    lists = [listed for codes in sets if len(listed := codes.listed) > 1]
+    if not lists:
+        return []
+    used = sorted(fetch(records.events.select("code").distinct())["code"].drop_nulls())
+    spellings = {_bare(code): code for code in used}
+    bare_codes, messages = sorted(spellings), []
+    for listed in lists:
+        prefixes = tuple(code[:-1] for code in listed if code.endswith("*"))
+        near = {code: _first(bare_codes, _bare(code)) for code in listed if not _first(used, code)}
+        missed = {code: spellings[bare] for code, bare in near.items() if bare}
+        unlisted = set(missed.values()).difference(listed)
+        missed = {a: b for a, b in missed.items() if b in unlisted and not b.startswith(prefixes)}
+        if missed:
+            messages.append(
+                f"No record has the code {listing(missed)}, but some have "
+                f"{listing(missed.values())}, which did not count. Dots and case matter: write "
+                "codes as the records do."
+            )
+    return messages
+
+
+def _bare(code: str) -> str:
+    return code.replace(".", "").lower()
+
+
+def _first(ordered: Sequence[str], entry: str) -> str | None:
+    """The first of the sorted codes that a listed code or prefix matches."""
+    stem = entry.removesuffix("*")
+    for code in ordered[(position := bisect_left(ordered, stem)) : position + 1]:
+        if code == stem or (stem != entry and code.startswith(stem)):
+            return code
+    return None
 
 
 def _systems_to_name(records: Records, codes: CodeSet) -> list[str]:

@@ -92,7 +92,7 @@ class Cohort(Population):
     observed
         Like `anchors`, with `observation_end` too.
     cautions
-        The warnings about follow-up that were given when the cohort was built.
+        The warnings about codes and follow-up that were given when the cohort was built.
     """
 
     causes: Mapping[int, str]
@@ -129,4 +129,5 @@ class Cohort(Population):
         events = self.table["event"]
         ends = (f"{name} {(events == code).sum():,}" for code, name in sorted(self.causes.items()))
         heading = f"Cohort of {plural(len(self), 'patient')}: {', '.join(ends)}"
-        return f"{heading}, censored {(events == 0).sum():,}", self.attrition
+        heading += f", censored {(events == 0).sum():,}"
+        return "\n".join([heading, *self.follow_up.biases]), self.attrition

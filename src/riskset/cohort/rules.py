@@ -174,6 +174,18 @@ class OutcomeRules(Section):
         )
 
 
+_LAST_VISIT = (
+    "Follow-up ended at each patient's last visit, but deaths after it were counted. This follows "
+    "the dead further than the living, which overstates mortality. Adding a grace period treats "
+    "them alike."
+)
+_BEFORE_GAP = (
+    "Follow-up ended at the visit before a gap, but a death soon after a visit was counted. This "
+    "follows the dead further than the living, which overstates mortality. Censoring at the end of "
+    "the gap treats them alike."
+)
+
+
 class FollowUpRules(Section):
     """`[follow_up]`: when observation ends. The earliest of the rules applies."""
 
@@ -212,6 +224,15 @@ class FollowUpRules(Section):
         return _sentences(
             _clause(f"Follow-up was censored at{' the earliest of:' if several else ''}", ends)
         )
+
+    @property
+    def biases(self) -> list[str]:
+        """How these rules, which are never the default, distort mortality."""
+        applies = {
+            _LAST_VISIT: self.until == "last_visit" and self.grace is None,
+            _BEFORE_GAP: self.gap_censors_at == "last_visit",
+        }
+        return [bias for bias in applies if applies[bias]]
 
 
 def _clause(opening: str, items: list[Any]) -> str:

@@ -76,6 +76,8 @@ def unmasked(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _to_polars(values: Vector, name: str) -> pl.Series:
+    if isinstance(values, str):
+        raise InputError(f"{name} takes a column's values, as in table[{values!r}], not its name.")
     column = nw.from_native(values, series_only=True, pass_through=True)
     if not isinstance(column, nw.Series):
         array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)

@@ -23,7 +23,7 @@ import polars as pl
 
 from riskset.core import table_layout as layout
 from riskset.core.cells import BadCells
-from riskset.core.errors import InputError, listing, plural
+from riskset.core.errors import InputError, listing, plural, suggestion
 from riskset.core.sql import connect, sql_name, sql_paths, sql_text
 from riskset.core.table_options import NoOptions, TableOptions
 
@@ -311,13 +311,19 @@ class Workbook(_InMemory):
             sheet = options.sheet or book.sheet_names[0]
             if sheet not in book.sheet_names:
                 raise InputError(
-                    f"{path} has no sheet {sheet!r}. Choose from {listing(book.sheet_names, 15)}."
+                    f"{path} has no sheet {sheet!r}. {suggestion(sheet, book.sheet_names)}"
                 )
             _check_extent(path, book.sheet_names.index(sheet) + 1)
             text = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string")
             self._text = text.to_polars()
             self._header, names = layout.header_of(self._text.iter_rows(), path)
             self._name_columns(names)
+            others = [] if options.sheet else book.sheet_names[1:]
+            if len(names) < 2 and others and (option := options.spelling("sheet")):
+                raise InputError(
+                    f"The first sheet of {path}, {sheet!r}, holds no table. Name one of "
+                    f"{listing(others, 15)} with {option}."
+                )
             typed = book.load_sheet(sheet, header_row=self._header, schema_sample_rows=None)
             self._typed = typed.to_polars()
 

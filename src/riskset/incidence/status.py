@@ -18,6 +18,7 @@ MAX_TERMS = 50
 
 _OVERLAP_IS_POOR = 0.4  # The share of the variance in the rank of follow-up.
 _FOLLOW_UP_IS_FIXED = 0.75
+_WRONG_WAY = -4.0
 
 
 @dataclass(frozen=True)
@@ -141,6 +142,13 @@ class CurrentStatus:
             raise InputError(
                 f"All {len(labels):,} reviewed screen-positives{where} are labelled "
                 f"{labels[0]:.0f}, so nothing tells cases from non-cases. Review more charts."
+            )
+        # Positions are ranks of follow-up, so this is Wilcoxon's z.
+        if np.corrcoef(self.reviewed, labels)[0, 1] * np.sqrt(len(labels)) < _WRONG_WAY:
+            warn(
+                f"Patients{where} with longer follow-up are less often cases, though they had "
+                "more time to become one. If follow-up ends at the event, the curve is wrong: "
+                "give the end of observation, or use cumulative_incidence for known event times."
             )
 
     def check_overlap(self, where: str = "") -> None:

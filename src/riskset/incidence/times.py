@@ -10,8 +10,8 @@ from riskset.incidence.kernels import count_near
 from riskset.incidence.status import CurrentStatus
 
 MAX_TIMES = 2_000
+N_DEFAULT_TIMES = 100
 
-_GRID = 100
 _MAX_CELLS = 20_000_000  # Times x charts.
 _SURE_TO_BE_RESAMPLED = 15
 _WIDEST_GAP = 3.0  # In bandwidths.
@@ -40,7 +40,7 @@ def default_times(groups: Collection[CurrentStatus]) -> Floats:
     """Over the range that is usable in every group: even times, or coarse follow-up's own."""
     starts, ends = zip(*(usable_range(group, len(group.reviewed)) for group in groups), strict=True)
     start, end = max(starts), min(ends)
-    times = np.linspace(start, end, _GRID)
+    times = np.linspace(start, end, N_DEFAULT_TIMES)
     if steps := [own.follow_up for own in groups if _is_coarse(own, len(own.reviewed))]:
         times = np.unique(np.concatenate(steps))
         times = times[(times >= start) & (times <= end)]

@@ -116,7 +116,8 @@ def _encode_object(value: Any, arrays: Arrays) -> Any:
     if name is None:
         raise InputError(
             f"A model file cannot hold a {type(value).__name__}. It keeps riskset's models and "
-            "transformers, pipelines of them, and plain arguments such as an integer seed."
+            "transformers, pipelines of them, and plain arguments such as an integer seed. Those "
+            "models take text columns and gaps as they are, so most other steps can be left out."
         )
     if dataclasses.is_dataclass(value):
         fields = [field.name for field in dataclasses.fields(value) if field.init]

@@ -9,13 +9,11 @@ import numpy as np
 from riskset.core.errors import InputError, check_choice, suggestion, warn
 from riskset.core.frames import Frame, as_columns
 from riskset.prepare.design import MISSING, check_cells
-from riskset.prepare.formula_factors import Factor, FactorCoding, read_factor
+from riskset.prepare.formula_factors import Factor, FactorCoding, as_python, read_factor
 from riskset.prepare.table import Schema, Table, Variable
 
 MAX_CHARACTERS = 50_000
 MAX_COLUMNS = 5_000
-
-_POWERS = ("**", "^")
 
 
 @dataclass(frozen=True)
@@ -132,11 +130,11 @@ def _expand_operators(text: str) -> list[tuple[tuple[str, bool], ...]]:
         )
     parser = DefaultFormulaParser(include_intercept=False)
     try:
-        tokens = [token.token for token in parser.get_tokens(text)]
+        tokens = [token.token for token in parser.get_tokens(as_python(text))]
         _check_tokens(tokens)
         if _most_terms(tokens) > 10 * MAX_COLUMNS:
             raise InputError(f"The formula has over {MAX_COLUMNS:,} terms. Simplify it.")
-        parsed = Parsed(text, _parser=parser)
+        parsed = Parsed(as_python(text), _parser=parser)
     except (FormulaicError, SyntaxError, RecursionError) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"The formula {text!r} could not be read: {reason}") from None
@@ -157,9 +155,9 @@ def _check_tokens(tokens: list[str]) -> None:
     if "." in tokens:
         raise InputError("A formula cannot use '.'. Name the columns, or pass no formula.")
     for k, token in enumerate(tokens):
-        if token in _POWERS and tokens[k - 1 : k + 2 : 2] not in ([")", "2"], [")", "3"]):
+        if token == "**" and tokens[k - 1 : k + 2 : 2] not in ([")", "2"], [")", "3"]):
             raise InputError(
-                f"In a formula, {token} crosses terms 2 or 3 at a time, as in (a + b + c){token}2. "
+                "In a formula, ** and ^ cross terms 2 or 3 at a time, as in (a + b + c)^2. "
                 "For the square of a column, write I(x ** 2)."
             )
 
@@ -178,6 +176,6 @@ def _most_terms(tokens: list[str]) -> float:
             sums[-1], products[-1] = sums[-1] + products[-1], 1.0
         elif token in ("*", "/"):
             products[-1] *= 2
-        elif before in _POWERS:
+        elif before == "**":
             products[-1] *= bracket if token == "2" else bracket * bracket
     return sum(sums) + sum(products)

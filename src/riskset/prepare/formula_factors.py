@@ -1,6 +1,8 @@
 """The factors that a formula may hold, read from their syntax tree into plain data."""
 
 import ast
+import keyword
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
@@ -31,13 +33,18 @@ _OPERATIONS: dict[str, np.ufunc] = {
     "GtE": np.greater_equal,
     "Eq": np.equal,
     "NotEq": np.not_equal,
+    "BitAnd": np.logical_and,
+    "BitOr": np.logical_or,
 }
 _SPLINE_OPTIONS = {"bs": ("df", "knots", "degree"), "ns": ("df", "knots")}
 _ALLOWED = (
     "A formula may hold columns, C(x, ref='level'), bs(x, df=4), ns(x, df=4), arithmetic as in "
-    f"I(x / 10) or I(x >= 65), and {', '.join(_FUNCTIONS)}. Put odd names in `backticks`. "
-    "Strata and clusters are separate arguments."
+    f"I(x / 10) or I((x >= 65) & (z < 2)), and {', '.join(_FUNCTIONS)}. Put odd names in "
+    "`backticks`. Strata and clusters are separate arguments."
 )
+_RESERVED = "|".join(word for word in keyword.kwlist if word.islower())
+_MARK = "\N{LATIN LETTER ALVEOLAR CLICK}"  # A letter, to Python, that no column's name will have.
+_NOT_PYTHON = re.compile(rf"""(`?)(?<![\w.])({_RESERVED})(?![\w.])\1|\^|'[^']*'|"[^"]*"|`[^`]*`""")
 
 
 @dataclass(frozen=True)
@@ -137,15 +144,25 @@ def _filled(column: Floats | Bools, absent: Bools, fill: float) -> Floats | Bool
     return np.where(absent, fill, column)
 
 
-def read_factor(text: str, is_column: bool) -> Factor:
-    """Match a factor's text against the allowed forms."""
+def as_python(formula: str) -> str:
+    """Write R's ^ as **, and mark a column such as lambda, whose name Python reserves."""
+
+    def respelt(match: re.Match[str]) -> str:
+        return match[2] + _MARK if match[2] else "**" if match[0] == "^" else match[0]
+
+    return _NOT_PYTHON.sub(respelt, formula)
+
+
+def read_factor(source: str, is_column: bool) -> Factor:
+    """Match a factor, as `as_python` spells it, against the allowed forms."""
+    text = source.replace(_MARK, "")
     if is_column:
         return Factor(text, "value", ("column", text), {})
     from formulaic.utils.code import sanitize_variable_names
 
-    aliases: dict[str, str] = {}
+    aliases = {word + _MARK: word for word in keyword.kwlist}
     try:
-        source = sanitize_variable_names(text, {}, aliases, template="_quoted_{}")
+        source = sanitize_variable_names(source, {}, aliases, template="_quoted_{}")
         factor = _factor(text, ast.parse(source, mode="eval").body, aliases)
         if factor.columns:
             return factor
@@ -213,6 +230,8 @@ def _expression(node: ast.expr, aliases: Mapping[str, str]) -> Expression:
             name, operands = ast.unparse(function).removeprefix("np."), [inner]
             if name not in _FUNCTIONS:
                 raise ValueError
+        case ast.BinOp(_, ast.BitAnd() | ast.BitOr()) if not _is_condition(node):
+            raise ValueError  # Python reads a > 0 & b as a > (0 & b), and R as (a > 0) & b.
         case ast.UnaryOp(operator, inner):
             name, operands = type(operator).__name__, [inner]
         case ast.BinOp(left, binary, right) | ast.Compare(left, [binary], [right]):
@@ -222,6 +241,12 @@ def _expression(node: ast.expr, aliases: Mapping[str, str]) -> Expression:
     if name not in _OPERATIONS:
         raise ValueError
     return name, *(_expression(operand, aliases) for operand in operands)
+
+
+def _is_condition(node: ast.expr) -> bool:
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd | ast.BitOr):
+        return _is_condition(node.left) and _is_condition(node.right)
+    return isinstance(node, ast.Compare)
 
 
 def _leaves(expression: Expression) -> Iterator[Expression]:

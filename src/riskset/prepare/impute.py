@@ -9,7 +9,7 @@ import polars as pl
 from sklearn.utils.validation import check_is_fitted
 
 from riskset.core.arrays import Floats, Ints, Seed, level_names, rows
-from riskset.core.errors import InputError, check_choice, listing
+from riskset.core.errors import InputError, check_choice, listing, warn
 from riskset.core.frames import as_frame, require_columns
 from riskset.core.options import as_count, as_generator
 from riskset.core.outcome import Outcome, as_outcome, causes_of
@@ -81,6 +81,7 @@ class ChainedImputer(TableTransformer):
         unbiased hazard ratios require. Such an imputer completes only these same rows.
         """
         self._train(X, outcome)
+        self._ignored_y = y is not None and outcome is None
         return self
 
     def fit_imputations(
@@ -93,6 +94,11 @@ class ChainedImputer(TableTransformer):
 
     def imputations(self, X: Predictors) -> list[pl.DataFrame]:
         """All the completed tables. `transform` gives the first."""
+        if getattr(self, "_ignored_y", False):
+            warn(
+                "The imputer ignored y, as prediction requires. Hazard ratios from these tables "
+                "would lean towards 1: for those, call fit(X, outcome=y)."
+            )
         return self._impute(X, self.n_imputations)
 
     def _transform(self, X: Predictors) -> pl.DataFrame:
@@ -174,7 +180,7 @@ class ChainedImputer(TableTransformer):
             )
         check_cells(len(table), width)
         self.__dict__.pop("equations_", None)  # A failed refit must not leave a mix of two fits.
-        self.schema_ = table.schema
+        self.schema_, self._ignored_y = table.schema, False
         self._require_values(_columns(table))
         return table
 

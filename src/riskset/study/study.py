@@ -4,6 +4,7 @@ The steps load when they are run, which spares `riskset cohort` a second of impo
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,8 +12,10 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from riskset.cohort import Cohort, assign_exposure, build_cohort, build_features, find_codes
+from riskset.cohort.codesets import code_sets_in
+from riskset.cohort.lookup import find_misspelt
 from riskset.cohort.stages import build_transitions
-from riskset.core.errors import InputError
+from riskset.core.errors import InputError, warn
 from riskset.records import Records, open_records
 from riskset.study.data import StudyData
 from riskset.study.file import check_study, read_study_file
@@ -121,6 +124,9 @@ class Study:
         """Patients who fit no one exposure group leave the whole study, and are counted."""
         rules = self.settings
         cohort = build_cohort(self.records, rules.cohort, rules.outcome, rules.follow_up)
+        for message in (misspelt := find_misspelt(self.records, code_sets_in(rules))):
+            warn(message)
+        cohort = replace(cohort, cautions=(*cohort.cautions, *misspelt))
         if rules.exposure is None or not len(cohort):
             return cohort, None
         exposure = assign_exposure(self.records, cohort, rules.exposure)

@@ -35,8 +35,8 @@ def figures(data: Row) -> dict[str, Figure]:
     if data["calibration"]:
         drawn["calibration"] = _calibration(data)
     explanation = data["explanation"] or {}
-    if explanation.get("importance"):
-        drawn["importance"] = _importance(explanation["importance"])
+    if used := [row for row in explanation.get("importance", ()) if row["importance"]]:
+        drawn["importance"] = _importance(used)
     for key, measure in ("dependence", "Change in log risk"), ("cox_effects", "Log hazard ratio"):
         if explanation.get(key):
             drawn[key] = _effects(explanation[key], measure)

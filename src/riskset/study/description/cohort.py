@@ -14,16 +14,6 @@ from riskset.study.sharing.curves import shared_endings
 from riskset.study.sharing.disclosure import Disclosure
 
 _CODE = ("system", "code", "description")
-_LAST_VISIT = (
-    "Follow-up ended at each patient's last visit, but deaths after it were counted. This follows "
-    "the dead further than the living, which overstates mortality. Adding a grace period treats "
-    "them alike."
-)
-_BEFORE_GAP = (
-    "Follow-up ended at the visit before a gap, but a death soon after a visit was counted. This "
-    "follows the dead further than the living, which overstates mortality. Censoring at the end of "
-    "the gap treats them alike."
-)
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,15 +39,10 @@ class CohortSummary(Printable):
         return cls(data.cohort, design, codes, title)
 
     def shareable(self, disclosure: Disclosure) -> Document:
-        table, follow_up = self.cohort.table, self.cohort.follow_up
+        table = self.cohort.table
         patients = disclosure.count(len(table))
         endings = self._endings(disclosure)
         years = (table["time"] - table["entry"]).to_numpy() / DAYS_PER_YEAR
-        cautions = {
-            _LAST_VISIT: follow_up.until == "last_visit" and follow_up.grace is None,
-            _BEFORE_GAP: follow_up.gap_censors_at == "last_visit",
-            **dict.fromkeys(self.cohort.cautions, True),
-        }
         return {
             "patients": patients,
             "events": next((row["patients"] for row in endings if row["event"] == 1), 0),
@@ -71,7 +56,7 @@ class CohortSummary(Printable):
             ],
             "attrition": _attrition(self.cohort.attrition, disclosure),
             "endings": endings,
-            "cautions": [caution for caution, applies in cautions.items() if applies],
+            "cautions": [*self.cohort.follow_up.biases, *self.cohort.cautions],
         }
 
     def _endings(self, disclosure: Disclosure) -> list[Document]:

@@ -12,6 +12,7 @@ from riskset.core.display import Printable
 from riskset.core.errors import held_warnings, warn
 from riskset.core.outcome import Outcome, causes_of, outcome
 from riskset.incidence import ReviewedIncidence
+from riskset.incidence.times import N_DEFAULT_TIMES
 from riskset.study.results import Document
 from riskset.study.sharing.curves import TimeAxis, shared_curve
 from riskset.study.sharing.disclosure import Disclosure
@@ -61,7 +62,8 @@ class CorrectedIncidence(Printable):
     def shareable(self, disclosure: Disclosure) -> Document:
         label, per, candidates = self._axis(disclosure)
         times = self.curve.table["time"].to_numpy()
-        if self.chosen_times:
+        # Fewer than the default are the steps of coarse follow-up, between which nothing is known.
+        if self.chosen_times or len(np.unique(times)) < N_DEFAULT_TIMES:
             within = [np.unique(times)]
             candidates = within + candidates
         else:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from riskset.cohort import whole_days
 from riskset.core.display import Printable
-from riskset.core.errors import InputError, check_choice, listing, plural
+from riskset.core.errors import InputError, check_choice, listing, plural, warn
 from riskset.core.outcome import Outcome
 from riskset.core.settings import parse_duration
 from riskset.core.table_options import TableOptions
@@ -20,6 +21,8 @@ from riskset.prepare.table import UNKNOWN
 from riskset.study.prediction.new_rows import read_new_rows
 from riskset.study.prediction.ready import size_in_words
 from riskset.study.prediction.recipe import Recipe
+
+_MANY, _CERTAIN = 20, 0.999
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,10 +88,21 @@ class StoredPredictor:
     def risks(self, X: Any) -> pl.DataFrame:
         """A column for each horizon."""
         risks = self.model.predict_risk(X, list(self.horizons.values()))
+        if len(risks) >= _MANY and (risks[:, -1].max() == 0 or np.median(risks[:, -1]) > _CERTAIN):
+            warn(
+                "Most risks are 0 or 1. Check that the horizon and every column are in the units "
+                f"of training, where follow-up ran to {self.model.max_time_:g}."
+            )
         return pl.DataFrame(dict(zip(self.horizons, risks.T, strict=True)))
 
     def validate(self, X: Any, risks: pl.DataFrame, y: Outcome) -> tuple[str, pl.DataFrame]:
         """A heading and the scores. In `y` the event is 1, whatever it was in training."""
+        if (last := y["time"].max()) < max(self.horizons.values()):
+            raise InputError(
+                f"Follow-up here ends at {last:g}, before the horizon; in training it ran to "
+                f"{self.model.max_time_:g}. Convert it if its unit differs, or else give a "
+                "shorter --horizon."
+            )
         score = None if len(self.model.causes_) > 1 else self.model.predict(X)
         rows = []
         for horizon, risk in zip(self.horizons.values(), risks, strict=True):

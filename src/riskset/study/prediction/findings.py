@@ -109,7 +109,7 @@ class ModelComparison(Printable):
             counts = [cases_and_others(is_case[rows], patient[rows]) for rows in groups]
             return not disclosure.is_small(*np.ravel(counts))
 
-        found = self.comparison.calibration(name, next(filter(is_safe, (10, 5, 3)), 1))
+        found = self.comparison.calibration(name, next(filter(is_safe, (10, 5, 3, 2)), 1))
         groups = found.table.select("predicted", "observed", "lower", "upper").drop_nulls()
         curve = found.curve.gather_every(4)
         return {
@@ -125,7 +125,13 @@ class ModelComparison(Printable):
         thresholds = disclosure.grid(
             [percent[4::5] / 100, percent / 100], [risk[is_case], risk[~is_case]]
         )
-        if len(thresholds) < 3:
+        patient, kept = comparison.held_out.patient, [0.0]
+        for cut in thresholds:  # The grid counted rows, and a patient may have several.
+            bands = (risk >= kept[-1]) & (risk < cut), risk >= cut
+            counts = [cases_and_others(is_case[rows], patient[rows]) for rows in bands]
+            if not disclosure.is_small(*np.ravel(counts)):
+                kept.append(cut)
+        if len(thresholds := np.array(kept[1:])) < 3:
             return []
         return comparison.decision_curve(thresholds=thresholds).table.drop("treated")
 

@@ -66,7 +66,7 @@ def _as_trained(column: pl.Series, variable: Variable) -> pl.Series:
         return words.cast(pl.Int8)
     if variable.kind == "flag" and (others := ((column != 0) & (column != 1)).sum()):
         warn(
-            f"Column {column.name!r} held only 0 and 1 in training, but has other values in "
+            f"Column {column.name!r} was never other than 0 or 1 in training, but is in "
             f"{plural(int(others), 'row')}. If it is coded another way here, the risks are wrong."
         )
     return column

@@ -9,6 +9,7 @@ from riskset.core.outcome import Outcome
 _MANY = 20
 _RARE_LEVEL = 5
 _ALL_BUT = 0.99
+_IN_STEP, _SAMPLE = 0.97, 2_000
 
 
 def is_serial_number(column: pl.Series) -> bool:
@@ -31,6 +32,14 @@ def check_predictors(X: pl.DataFrame, y: Outcome) -> None:
         )
 
 
+def _tracks_event_times(column: pl.Series, y: Outcome) -> bool:
+    """Among the censored, the year of entry rightly does. Among events, no predictor can."""
+    events = np.flatnonzero(y["event"] > 0)[:_SAMPLE]
+    pairs = pl.DataFrame({"x": column.gather(events), "time": y["time"][events]}).drop_nulls()
+    correlation = pairs.select(pl.corr("x", "time", method="spearman")).item()
+    return pairs["time"].n_unique() > _MANY and abs(correlation) > _IN_STEP
+
+
 def _fault(column: pl.Series, y: Outcome) -> str | None:
     if column.dtype.is_temporal():
         return "holds dates"
@@ -39,6 +48,8 @@ def _fault(column: pl.Series, y: Outcome) -> str | None:
         same = column.to_numpy() == y["time"]
         if same.mean() > 1 / 3 and len(np.unique(y["time"][same])) > _MANY:
             return "mostly repeats the follow-up time"
+        if _tracks_event_times(column, y):
+            return "gives the time of the event away, like follow-up in another unit"
         if column.min() == 0:
             splits.append(column.to_numpy() == 0)
     else:
