@@ -136,7 +136,8 @@ def scikit_survival(folder):
     y, cox = util.Surv.from_arrays(event, time), linear_model.CoxPHSurvivalAnalysis(ties="efron")
     path = linear_model.CoxnetSurvivalAnalysis(l1_ratio=0.9, normalize=True)
     alpha = PENALTY / np.sqrt(len(X))  # It scales columns to length 1, not to variance 1.
-    net = linear_model.CoxnetSurvivalAnalysis(l1_ratio=1.0, alphas=[alpha], normalize=True)
+    like_ours = {"normalize": True, "fit_baseline_model": True}  # CoxNet always has curves.
+    net = linear_model.CoxnetSurvivalAnalysis(l1_ratio=1.0, alphas=[alpha], **like_ours)
     forest = ensemble.RandomSurvivalForest(TREES, min_samples_leaf=LEAF, random_state=0)
     boost = ensemble.GradientBoostingSurvivalAnalysis(
         n_estimators=TREES, max_depth=DEPTH, subsample=0.5, max_features=0.5, random_state=0

@@ -126,3 +126,17 @@ def test_a_loaded_model_predicts_without_lightgbm(tmp_path, monkeypatch):
 def test_bad_options_are_refused(option, message):
     with pytest.raises(rs.InputError, match=message):
         rs.SurvivalBoost(**option).fit(*linear(100))
+
+
+def test_sweeping_small_trees_gives_what_walking_them_does(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((300, 3)) < 0.1, np.nan, rng.normal(size=(300, 3)))
+    y = follow(np.nan_to_num(X).sum(axis=1), rng)
+    monkeypatch.setattr("riskset.models.forest.trees._BLOCK_ROWS", 128)
+    for model in rs.SurvivalBoost(20).fit(X, y), rs.SurvivalForest(5, 1).fit(X, y):
+        found = []
+        for limit in 0, 10**6:
+            monkeypatch.setattr("riskset.models.forest.trees._FEW_SPLITS", limit)
+            found.append(model.predict_risk(X, np.quantile(y["time"], [0.2, 0.8])))
+        np.testing.assert_array_equal(*found)
+        assert found[0].std() > 0.01

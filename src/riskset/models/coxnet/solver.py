@@ -20,6 +20,7 @@ from riskset.models.coxnet.search import WorkingSet, search
 MAX_ACTIVE = 10_000
 """The most columns that can be in play at one penalty."""
 
+_SCREEN = 0.9
 _MAX_MATRICES = 12  # Built for one penalty.
 _EXACT = 1e-9  # Without a penalty, only a strict search tells a large effect from an endless one.
 _SATURATED = 1e-3  # Of the first residuals' size.
@@ -113,8 +114,11 @@ class Solver:
         self._admit(np.any(wanted, axis=0))
 
     def _screen(self, penalty: float) -> float:
-        """Tibshirani's strong rule: a gradient below this is unlikely to reach `penalty`."""
-        return max(2 * penalty - self._penalty, penalty / 2)
+        """Tibshirani's strong rule: a gradient below this is unlikely to reach `penalty`.
+
+        After a long stride it would admit nearly every column. Those wrongly left out come later.
+        """
+        return max(2 * penalty - self._penalty, _SCREEN * penalty)
 
     def _due(self, penalty: float) -> Bools:
         """The columns that are in the model, or whose gradient outweighs `penalty`."""

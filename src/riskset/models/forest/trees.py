@@ -19,6 +19,7 @@ BinSets: TypeAlias = NDArray[np.int64]
 Values: TypeAlias = NDArray[np.float32]
 
 _BLOCK_ROWS = 8_192  # Sent down a tree at once.
+_FEW_SPLITS = 15  # Per tree.
 
 
 @dataclass(frozen=True)
@@ -86,11 +87,12 @@ class Trees:
             raise ValueError("The trees read a column that the table lacks.")
         n_rows = binned.shape[1]
         totals = np.zeros((n_rows, self.values.shape[1]))
+        add = _sweep_trees if len(self.columns) <= _FEW_SPLITS * len(self) else _walk_trees
 
         def fill(start: int) -> None:
             rows = np.arange(start, min(start + _BLOCK_ROWS, n_rows), dtype=np.uint32)
             splits = self.columns, self.goes_right, self.children
-            _add_trees(totals, rows, binned, self.roots, *splits, self.values)
+            add(totals, rows, binned, self.roots, *splits, self.values)
 
         list(run(fill, range(0, n_rows, _BLOCK_ROWS)))
         return totals
@@ -137,7 +139,7 @@ def add_leaves(totals: Floats, rows: NDArray[np.uint32], leaves: Links, values: 
 
 
 @kernel
-def _add_trees(
+def _walk_trees(
     totals: Floats,
     rows: NDArray[np.uint32],
     binned: Binned,
@@ -150,3 +152,43 @@ def _add_trees(
     for root in roots:
         leaves = find_leaves(rows, binned, root, columns, goes_right, children)
         add_leaves(totals, rows, leaves, values)
+
+
+@kernel
+def _sweep_trees(
+    totals: Floats,
+    rows: NDArray[np.uint32],
+    binned: Binned,
+    roots: Links,
+    columns: NDArray[np.int32],
+    goes_right: BinSets,
+    children: Links,
+    values: Values,
+) -> None:
+    """`_walk_trees` for small trees. Each split sees the whole run of rows, which suits SIMD."""
+    at, waiting = np.empty(len(rows), np.int32), np.empty(len(columns) + 1, np.int32)
+    own = totals[rows[0] :]
+    for root in roots:
+        for i in range(len(at)):
+            at[i] = root
+        waiting[0], n_waiting = root, 1
+        while n_waiting:
+            n_waiting -= 1
+            split = waiting[n_waiting]
+            if split >= 0:
+                left, right = children[split, 0], children[split, 1]
+                _divide(
+                    at, split, binned[columns[split], rows[0] :], goes_right[split], left, right
+                )
+                waiting[n_waiting], waiting[n_waiting + 1] = left, right
+                n_waiting += 2
+        for k in range(values.shape[1]):
+            for i in range(len(at)):
+                own[i, k] += values[np.uint32(~at[i]), k]
+
+
+@kernel
+def _divide(at: Links, split: int, bins: Binned, goes_right: int, left: int, right: int) -> None:
+    for i in range(len(at)):
+        link = right if (goes_right >> (bins[i] & MISSING)) & 1 else left
+        at[i] += (at[i] == split) * (link - split)  # A branch would become a slow masked store.
