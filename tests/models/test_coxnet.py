@@ -205,3 +205,10 @@ def test_a_table_that_gives_no_terms():
     _, y = cohort()
     X = {"site": ["north"] * len(y)}
     assert np.ptp(rs.CoxNet().fit(X, y).predict_risk(X, 5)) == 0
+
+
+def test_a_column_that_orders_every_event_stops_the_path_before_risks_underflow():
+    time, penalties = np.arange(1, 401.0), np.geomspace(0.1, 1e-7, 50)
+    with pytest.warns(rs.RisksetWarning, match="grow without bound"):
+        path = rs.coxnet_path(time[:, None], rs.outcome(time, np.ones(400)), 1.0, penalties)
+    assert np.isfinite(path.coefs).all()

@@ -181,6 +181,8 @@ class Solver:
         which = chosen[np.lexsort((chosen, ~self._columns.is_flag[chosen]))]
         scale = self._scale[which]
         fit = self.risk_sets.evaluate(self._columns.product(which, self._coefs[which] * scale))
+        if not np.isfinite(fit.inverse).all():  # Some risk set's total has underflowed.
+            raise Diverged(_UNBOUNDED)
         self._work_on(which, information(self._columns, which, scale, self.risk_sets, fit))
 
     def _borrow(self, guide: "Solver") -> None:
