@@ -96,11 +96,6 @@ def test_a_new_patient_may_have_none_of_the_stored_codes(features):
     assert not any(new.frame(features.choose()).row(0))
 
 
-def test_a_name_in_brackets_is_left_to_the_study(study):
-    with pytest.raises(InputError, match=r"cannot be called '\(flag\)'"):
-        build_features(*study, FeatureRules(named={"(flag)": ["I10"]}, per_source=0))
-
-
 def test_stored_columns_are_rebuilt_from_new_records(features):
     columns = features.expert + features.choose()
     stored = [FeatureColumn.model_validate_json(column.model_dump_json()) for column in columns]

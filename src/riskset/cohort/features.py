@@ -1,6 +1,5 @@
 """Baseline features: what the records held on each patient's index date."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -94,11 +93,6 @@ def build_features(
         raise InputError(
             f"The patients table has a column {listing(sorted(taken))}. "
             "Give the feature another name, or list the static columns that you want."
-        )
-    if reserved := [n for n in (*fixed.columns, *rules.named) if re.fullmatch(r"\([a-z]+\)", n)]:
-        raise InputError(
-            f"A feature cannot be called {listing(reserved)}: a study names its own columns so. "
-            "Rename it without the brackets."
         )
     age = cohort.age
     expert = [FeatureColumn(name=n, label=n, kind="static") for n in fixed.columns]

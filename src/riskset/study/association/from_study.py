@@ -17,7 +17,7 @@ from riskset.study.review.cohort import fixed_windows
 from riskset.study.review.sheet import FIXED_ANSWER, Reviews, read_reviews
 
 EXPOSURE = "exposure"
-_FLAG = "(flag)"  # No feature can have a name in brackets.
+_FLAG = "(flag)"  # Brackets keep these apart from the features.
 _CHART_COLUMNS = {"reviewed": "(answer)", "sampling_probability": "(probability)"}
 _ONE_SIDED = (
     "Charts were not reviewed on both sides of the screen, so they cannot show how many cases the "

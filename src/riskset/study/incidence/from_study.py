@@ -16,7 +16,7 @@ from riskset.study.incidence.settings import IncidenceSettings
 from riskset.study.review.cohort import ReviewCohort, baseline_terms, check_entry, completed
 from riskset.study.review.sheet import ANSWER, read_reviews
 
-_GROUP = "(group)"  # No feature can have this name.
+_GROUP = "(group)"
 
 
 def correct_incidence(data: StudyData, settings: IncidenceSettings) -> CorrectedIncidence:
