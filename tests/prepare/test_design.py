@@ -209,3 +209,22 @@ def test_a_bad_value_inside_a_block_is_refused_by_its_column(form, bad, word):
 def test_pandas_columns_keep_their_order_and_type(n):
     columns = {**mixed_table(n), "id": 2**60 + np.arange(n)}
     assert_frame_equal(as_frame(pd.DataFrame(columns)), pl.DataFrame(columns, nan_to_null=True))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n_used", [0, 1, 4])
+def test_skipping_columns_without_a_coefficient_changes_no_product_and_no_refusal(form, n_used):
+    rng = np.random.default_rng(n_used)
+    X = rng.normal(size=(30, 20))
+    training = Table.learn(np.where(rng.random(X.shape) < 0.02, np.nan, X))
+    design = Design.learn(training, "indicator")
+    coefs = np.zeros((len(design.terms), 2))
+    for name in ["x19", "x3", next(n for n in design.names if "missing" in n), "x7"][:n_used]:
+        coefs[design.names.index(name), rng.integers(2)] = rng.normal()
+    for cell in 1.0, np.nan:
+        X[0, 1:] = cell
+        table = training.schema.read(form(X))
+        np.testing.assert_allclose(design.product(table, coefs), design.dense(table) @ coefs)
+    X[0] = [np.inf] + [0] * 19
+    with pytest.raises(rs.InputError, match="x0"):
+        design.product(training.schema.read(form(X)), coefs)

@@ -89,8 +89,16 @@ class Design:
         sets = np.array(coefs.T, np.float64, order="C", ndmin=2)
         if sets.shape[1] != len(self.terms):
             raise ValueError("Each term needs a coefficient.")
+        design, used = self, np.flatnonzero(sets.any(axis=0))
+        # With nothing in it to fill in or refuse, a column without a coefficient need not be read.
+        if 2 * len(used) < len(table.variables) and table.is_finite_matrix():
+            used = used[self._fields[2][used]]
+            terms = [self.terms[k] for k in used.tolist()]
+            table, sets = table.at([term.variable for term in terms]), sets.take(used, axis=1)
+            moved = tuple(Term(term.name, j, "value", term.fill) for j, term in enumerate(terms))
+            design = Design(moved, self.missing)
         totals = np.zeros((len(sets), len(table)))
-        for run, where, block in self.blocks(table):
+        for run, where, block in design.blocks(table):
             for k, total in enumerate(totals):
                 total[where] = _add_terms(total[where], block, sets[k, run])
         return totals.T if coefs.ndim > 1 else totals[0]

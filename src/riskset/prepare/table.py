@@ -153,6 +153,12 @@ class Table:
             return len(self._data[0]) if self._data else 0
         return int(self._data.shape[0])
 
+    def is_finite_matrix(self) -> bool:
+        """Whether the data are bare numbers, none of them missing or infinite."""
+        if isinstance(self._data, list) or self.schema.categories:
+            return False
+        return bool(np.isfinite(self._data.data if self.is_sparse else self._data).all())
+
     def column(self, j: int) -> Floats:
         """Column j, with NaN for missing. A category gives the position of each row's level."""
         variable = self.variables[j]
@@ -203,9 +209,13 @@ class Table:
         return Table(self.schema, part, self._unknown)
 
     def select(self, names: Sequence[str]) -> "Table":
-        """The given columns."""
+        """The columns with these names."""
         position = {name: j for j, name in enumerate(self.schema.names)}
-        chosen, data = [position[name] for name in names], self._data
+        return self.at([position[name] for name in names])
+
+    def at(self, chosen: list[int]) -> "Table":
+        """The columns at these positions."""
+        data = self._data
         schema = Schema(tuple(self.variables[j] for j in chosen), self.schema.named)
         part = [data[j] for j in chosen] if isinstance(data, list) else data[:, chosen]
         return Table(schema, part if chosen else np.empty((len(self), 0)), self._unknown)
