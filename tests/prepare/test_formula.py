@@ -72,6 +72,18 @@ def test_a_column_may_have_a_name_that_python_reserves():
     assert_allclose(model.design_matrix(X)[:, 0], np.log(X["lambda"]))
 
 
+def test_a_reserved_word_may_be_part_of_a_dotted_name():
+    assert Formula.parse("log(is.old) + I(days.in^2) + as.x").columns == [
+        "is.old",
+        "days.in",
+        "as.x",
+    ]
+
+
+def test_nesting_is_not_taken_for_a_reserved_word():
+    assert expand("x %in% sex") == expand("sex / x")
+
+
 def test_terms_of_one_column_share_a_missing_flag():
     assert expand("`a b` + I(`a b` > 10) + `a b`:x", "indicator") == {
         "a b": [10, 20, 20, 30],
@@ -129,6 +141,8 @@ def test_only_the_fixed_set_of_terms_is_allowed(text):
         ("(x + sex) ** 99", "2 or 3 at a time"),
         (" * ".join(f"v{j}" for j in range(40)), "Simplify"),
         ("I(x > 1 & x)", "cannot use"),
+        ("I((x > 1) & (x < 9) == 0)", "cannot use"),
+        ("I(x > (x > 1) | (x < 9))", "cannot use"),
         ("log(x - 1)", "undefined in 1 row"),
         ("log(sex)", "is a category"),
         ("C(sex, ref='male')", "no level 'male'"),

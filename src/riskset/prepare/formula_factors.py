@@ -44,7 +44,7 @@ _ALLOWED = (
 )
 _RESERVED = "|".join(word for word in keyword.kwlist if word.islower())
 _MARK = "\N{LATIN LETTER ALVEOLAR CLICK}"  # A letter, to Python, that no column's name will have.
-_NOT_PYTHON = re.compile(rf"""(`?)(?<![\w.])({_RESERVED})(?![\w.])\1|\^|'[^']*'|"[^"]*"|`[^`]*`""")
+_NOT_PYTHON = re.compile(rf"""(`?)(?<![\w%])({_RESERVED})\b\1|\^|'[^']*'|"[^"]*"|`[^`]*`""")
 
 
 @dataclass(frozen=True)
@@ -218,7 +218,7 @@ def _expression(node: ast.expr, aliases: Mapping[str, str]) -> Expression:
         case ast.Attribute(inner, part):  # A dotted name, as R's tables have.
             kind, name = _expression(inner, aliases)
             if kind == "column":
-                return kind, f"{name}.{part}"
+                return kind, f"{name}.{aliases.get(part, part)}"
             raise ValueError
         case ast.Constant(int() | float() as number):
             return "number", float(number)
@@ -230,8 +230,13 @@ def _expression(node: ast.expr, aliases: Mapping[str, str]) -> Expression:
             name, operands = ast.unparse(function).removeprefix("np."), [inner]
             if name not in _FUNCTIONS:
                 raise ValueError
-        case ast.BinOp(_, ast.BitAnd() | ast.BitOr()) if not _is_condition(node):
-            raise ValueError  # Python reads a > 0 & b as a > (0 & b), and R as (a > 0) & b.
+        # Python reads a > 0 & b as a > (0 & b), and R as (a > 0) & b.
+        case ast.Compare(left, _, [right]) if _is_logic(left) or _is_logic(right):
+            raise ValueError
+        case ast.BinOp(left, ast.BitAnd() | ast.BitOr(), right) if not all(
+            isinstance(side, ast.Compare) or _is_logic(side) for side in (left, right)
+        ):
+            raise ValueError
         case ast.UnaryOp(operator, inner):
             name, operands = type(operator).__name__, [inner]
         case ast.BinOp(left, binary, right) | ast.Compare(left, [binary], [right]):
@@ -243,10 +248,8 @@ def _expression(node: ast.expr, aliases: Mapping[str, str]) -> Expression:
     return name, *(_expression(operand, aliases) for operand in operands)
 
 
-def _is_condition(node: ast.expr) -> bool:
-    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd | ast.BitOr):
-        return _is_condition(node.left) and _is_condition(node.right)
-    return isinstance(node, ast.Compare)
+def _is_logic(node: ast.expr) -> bool:
+    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd | ast.BitOr)
 
 
 def _leaves(expression: Expression) -> Iterator[Expression]:
