@@ -9,7 +9,15 @@ import polars as pl
 from ibis import _
 
 from riskset.cohort.codesets import CodeSet
-from riskset.cohort.queries import among, answers_to, events_in, fetch, is_listed
+from riskset.cohort.queries import (
+    among,
+    answers_to,
+    events_in,
+    events_without,
+    fetch,
+    is_listed,
+    matches,
+)
 from riskset.core.errors import InputError, listing
 from riskset.records.records import Records
 
@@ -82,25 +90,33 @@ def find_misspelt(records: Records, sets: Iterable[CodeSet]) -> list[str]:
 
     The set's other codes may match, and then nothing else would show it.
     """
-    lists = [listed for codes in sets if len(listed := codes.listed) > 1]
-    if not lists:
+    if not (sets := [codes for codes in sets if len(codes.listed) > 1]):
         return []
     used = sorted(fetch(records.events.select("code").distinct())["code"].drop_nulls())
     spellings = {_bare(code): code for code in used}
     bare_codes, messages = sorted(spellings), []
-    for listed in lists:
-        prefixes = tuple(code[:-1] for code in listed if code.endswith("*"))
-        near = {code: _first(bare_codes, _bare(code)) for code in listed if not _first(used, code)}
-        missed = {code: spellings[bare] for code, bare in near.items() if bare}
-        unlisted = set(missed.values()).difference(listed)
-        missed = {a: b for a, b in missed.items() if b in unlisted and not b.startswith(prefixes)}
-        if missed:
+    for codes in sets:
+        absent = (code for code in codes.listed if not _first(used, code))
+        near = {a: spellings[bare] for a in absent if (bare := _first(bare_codes, _bare(a)))}
+        # With a dot in another place it is another code, as 41.01 and 410.1 are in ICD-9.
+        near = {a: b for a, b in near.items() if len({a.find("."), b.find(".")} - {-1}) < 2}
+        if not near:
+            continue
+        gained = events_without(records, codes).filter(matches(records, _respelt(codes, near)))
+        uncounted = set(fetch(gained.select("code").distinct())["code"])
+        if missed := {a: b for a, b in near.items() if b in uncounted}:
             messages.append(
                 f"No record has the code {listing(missed)}, but some have "
                 f"{listing(missed.values())}, which did not count. Dots and case matter: write "
                 "codes as the records do."
             )
     return messages
+
+
+def _respelt(codes: CodeSet, spellings: dict[str, str]) -> CodeSet:
+    own = tuple(spellings.get(code, code) for code in codes.codes)
+    parts = tuple(_respelt(part, spellings) for part in codes.any_of)
+    return codes.model_copy(update={"codes": own, "any_of": parts})
 
 
 def _bare(code: str) -> str:
