@@ -153,6 +153,16 @@ def test_an_ordinary_time_to_event_is_noticed_without_code_times():
     assert "If follow-up ends at the event" in str(said[0].message)
 
 
+def test_false_codes_that_mount_with_follow_up_raise_no_alarm():
+    rng, n = np.random.default_rng(0), 20_000
+    follow_up = rng.uniform(0.2, 10, n)
+    case = (rng.random(n) < 0.08) & (rng.exponential(1, n) <= follow_up)
+    screen = case | (rng.exponential(40, n) <= follow_up)
+    label = np.where(screen & (rng.random(n) < 0.2), case, np.nan)
+    table = {"follow_up": follow_up, "label": label, "screen": screen}
+    assert_allclose(estimate(table, times=[5]).table["estimate"], 0.08, atol=0.015)
+
+
 REVIEWED = pl.col("label").is_not_null()
 PROBABILITY = {"sampling_probability": "rho"}
 

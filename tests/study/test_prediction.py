@@ -17,6 +17,7 @@ from riskset.study.prediction.explanation import explain
 from riskset.study.prediction.findings import ModelComparison
 from riskset.study.prediction.new_records import predict_for_records
 from riskset.study.prediction.recipe import Recipe
+from riskset.study.prediction.screening import check_predictors
 from riskset.study.sharing.disclosure import Disclosure
 from tests.cli.test_study import riskset
 from tests.models.test_contract import cohort
@@ -144,3 +145,22 @@ def test_an_option_that_no_chosen_model_uses_is_refused(tmp_path, words, message
     )
     assert done.exit_code == 2
     assert message in done.stderr
+
+
+def test_on_the_scale_of_age_the_year_of_birth_is_a_fair_predictor():
+    rng = np.random.default_rng(0)
+    entry, years = rng.uniform(40, 90, 500), rng.exponential(10, 500).clip(max=5)
+    y = rs.outcome(entry + years, years < 5, entry)
+    check_predictors(pl.DataFrame({"born": (2010 - entry).round()}), y)
+    with pytest.raises(rs.InputError, match="gives the time of the event away"):
+        check_predictors(pl.DataFrame({"days": 365 * years}), y)
+
+
+def test_horizons_in_any_order_and_at_the_rounded_end_of_follow_up_are_sound():
+    model, y = (
+        rs.Cox(cause=1, missing="indicator").fit(X, Y),
+        rs.outcome(Y["time"].clip(max=0.3), Y["event"]),
+    )
+    predictor = StoredPredictor(model, Recipe(), {"late": 0.1 + 0.2, "soon": 0})
+    risks = predictor.risks(X)
+    assert len(replace(predictor, horizons={"late": 0.1 + 0.2}).validate(X, risks[["late"]], y)[1])

@@ -143,8 +143,9 @@ class CurrentStatus:
                 f"All {len(labels):,} reviewed screen-positives{where} are labelled "
                 f"{labels[0]:.0f}, so nothing tells cases from non-cases. Review more charts."
             )
-        # Positions are ranks of follow-up, so this is Wilcoxon's z.
-        if np.corrcoef(self.reviewed, labels)[0, 1] * np.sqrt(len(labels)) < _WRONG_WAY:
+        # Among screen-positives alone the share of cases may fall, as false codes mount up.
+        cases = np.nan_to_num(self.label / self.probability)
+        if max(_trend(self.reviewed, labels), _trend(np.arange(len(self)), cases)) < _WRONG_WAY:
             warn(
                 f"Patients{where} with longer follow-up are less often cases, though they had "
                 "more time to become one. If follow-up ends at the event, the curve is wrong: "
@@ -166,6 +167,11 @@ class CurrentStatus:
             raise InputError(message)
         if explained > _OVERLAP_IS_POOR:
             warn(message)
+
+
+def _trend(ranks: Ints, values: Floats) -> float:
+    """Wilcoxon's z, for values that rise with the rank of follow-up."""
+    return float(np.corrcoef(ranks, values)[0, 1] * np.sqrt(len(ranks)))
 
 
 def standardised(columns: Floats) -> Floats:

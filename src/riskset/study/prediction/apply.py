@@ -14,6 +14,7 @@ from riskset.core.errors import InputError, check_choice, listing, plural, warn
 from riskset.core.outcome import Outcome
 from riskset.core.settings import parse_duration
 from riskset.core.table_options import TableOptions
+from riskset.curves.steps import nudged
 from riskset.metrics import brier_score, calibration, concordance, time_dependent_auc
 from riskset.models.files import load_with_recipe
 from riskset.models.state import with_argument
@@ -88,7 +89,8 @@ class StoredPredictor:
     def risks(self, X: Any) -> pl.DataFrame:
         """A column for each horizon."""
         risks = self.model.predict_risk(X, list(self.horizons.values()))
-        if len(risks) >= _MANY and (risks[:, -1].max() == 0 or np.median(risks[:, -1]) > _CERTAIN):
+        highest = risks.max(axis=1)
+        if len(risks) >= _MANY and (not highest.any() or np.median(highest) > _CERTAIN):
             warn(
                 "Most risks are 0 or 1. Check that the horizon and every column are in the units "
                 f"of training, where follow-up ran to {self.model.max_time_:g}."
@@ -97,7 +99,7 @@ class StoredPredictor:
 
     def validate(self, X: Any, risks: pl.DataFrame, y: Outcome) -> tuple[str, pl.DataFrame]:
         """A heading and the scores. In `y` the event is 1, whatever it was in training."""
-        if (last := y["time"].max()) < max(self.horizons.values()):
+        if (last := y["time"].max()) < nudged(np.array(max(self.horizons.values())), -1):
             raise InputError(
                 f"Follow-up here ends at {last:g}, before the horizon; in training it ran to "
                 f"{self.model.max_time_:g}. Convert it if its unit differs, or else give a "

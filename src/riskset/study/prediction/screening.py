@@ -3,13 +3,14 @@
 import numpy as np
 import polars as pl
 
+from riskset.core.arrays import Floats
 from riskset.core.errors import InputError
-from riskset.core.outcome import Outcome
+from riskset.core.outcome import Outcome, entry_of
 
 _MANY = 20
 _RARE_LEVEL = 5
 _ALL_BUT = 0.99
-_IN_STEP, _SAMPLE = 0.97, 2_000
+_IN_STEP, _SET_BY_ENTRY, _SAMPLE = 0.97, 0.9, 2_000
 
 
 def is_serial_number(column: pl.Series) -> bool:
@@ -35,9 +36,18 @@ def check_predictors(X: pl.DataFrame, y: Outcome) -> None:
 def _tracks_event_times(column: pl.Series, y: Outcome) -> bool:
     """Among the censored, the year of entry rightly does. Among events, no predictor can."""
     events = np.flatnonzero(y["event"] > 0)[:_SAMPLE]
-    pairs = pl.DataFrame({"x": column.gather(events), "time": y["time"][events]}).drop_nulls()
-    correlation = pairs.select(pl.corr("x", "time", method="spearman")).item()
-    return pairs["time"].n_unique() > _MANY and abs(correlation) > _IN_STEP
+    time, entry = y["time"][events], entry_of(y[events])
+    if entry is not None and _correlation(pl.Series(entry), time) > _SET_BY_ENTRY:
+        time = time - entry  # On a clock such as age, the year of birth rightly does too.
+    return _correlation(column.gather(events), time) > _IN_STEP
+
+
+def _correlation(values: pl.Series, time: Floats) -> float:
+    """The size of Spearman's, or 0 if there are too few times to tell."""
+    pairs = pl.DataFrame({"x": values, "time": time}).drop_nulls()
+    if pairs["time"].n_unique() <= _MANY:
+        return 0.0
+    return abs(pairs.select(pl.corr("x", "time", method="spearman")).item())
 
 
 def _fault(column: pl.Series, y: Outcome) -> str | None:
