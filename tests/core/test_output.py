@@ -1,6 +1,7 @@
 import errno
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -59,6 +60,15 @@ def test_a_result_prints_as_an_aligned_table_and_escapes_markup():
         "  age       -",
     ]
     assert "<td>&lt;b&gt;</td>" in Example()._repr_html_()
+
+
+def test_a_p_value_that_underflows_does_not_print_as_zero():
+    time = np.arange(1.0, 4001)
+    y, early = rs.outcome(time, np.ones(4000)), time <= 2000
+    assert "df, p < 1e-300" in repr(rs.logrank(y, early))
+    score = time + np.random.default_rng(0).normal(0, 600, 4000)
+    model = rs.Cox().fit({"score": score}, y)
+    assert "<td>&lt;1e-300</td>" in model.describe()._repr_html_()
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 PALETTE = ("#0b6e99", "#d1612b", "#2e8b6b", "#8a5aa8", "#b8860b", "#c2457a", "#5b6770")
+SMALLEST_P = 1e-300
+"""Soon below this, a p-value underflows to 0."""
 
 
 class Printable(ABC):
@@ -49,7 +51,8 @@ class Printable(ABC):
     def _cells(self, table: pl.DataFrame) -> Iterator[tuple[list[str], bool]]:
         """Each column as text under its name, and whether it holds numbers."""
         for column in table:
-            cells = [column.name, *map(_cell, column.head(self._max_rows))]
+            show = _p_cell if column.name == "p" else _cell
+            cells = [column.name, *map(show, column.head(self._max_rows))]
             if len(table) > self._max_rows:
                 first = column.name == table.columns[0]
                 cells.append(f"({len(table) - self._max_rows:,} more)" if first else "")
@@ -65,6 +68,10 @@ def _cell(value: object) -> str:
         return f"{value:,}"
     text = "".join(letter if letter.isprintable() else " " for letter in str(value))
     return text if len(text) <= 72 else f"{text[:69]}..."
+
+
+def _p_cell(value: object) -> str:
+    return f"<{SMALLEST_P}" if isinstance(value, float) and value < SMALLEST_P else _cell(value)
 
 
 def _padded(cells: list[str], numeric: bool) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from riskset.core.arrays import Floats, Ints, Vector, as_floats, as_groups, as_weights
-from riskset.core.display import Printable
+from riskset.core.display import SMALLEST_P, Printable
 from riskset.core.errors import InputError
 from riskset.core.outcome import Outcome, as_outcome, resolve_cause
 from riskset.core.risksets import RiskSets
@@ -32,10 +32,8 @@ class GroupTest(Printable):
     table: pl.DataFrame
 
     def _display(self) -> tuple[str, pl.DataFrame]:
-        return (
-            f"{self.name}: chi-squared {self.statistic:.4g} on {self.df} df, p = {self.p:.3g}",
-            self.table,
-        )
+        p = f"p < {SMALLEST_P}" if self.p < SMALLEST_P else f"p = {self.p:.3g}"
+        return f"{self.name}: chi-squared {self.statistic:.4g} on {self.df} df, {p}", self.table
 
 
 def logrank(
