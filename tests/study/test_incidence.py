@@ -12,6 +12,7 @@ import riskset as rs
 from benchmarks.accuracy import incidence_deaths
 from riskset.cli import app
 from riskset.cohort import CodeSet, OutcomeRules
+from riskset.report import render
 from riskset.simulate.ehr import records
 from riskset.study.incidence.findings import CorrectedIncidence
 from riskset.study.incidence.from_study import correct_incidence
@@ -293,3 +294,14 @@ def test_a_ready_table_on_the_command_line(tmp_path):
     assert_allclose(points, exact["estimate"], 1e-8)
     assert "<b>a</b>" not in (tmp_path / "report.html").read_text()
     assert invoke(*command, "--times", "soon").exit_code == 2
+
+
+def test_the_report_does_not_round_steps_of_follow_up_to_whole_years():
+    rng = np.random.default_rng(0)
+    days, onset = rng.choice([548, 1278, 2009], 600), rng.exponential(2000, 600)
+    table = {"days": days, "case": onset <= days}
+    curve = rs.reviewed_incidence(table, follow_up="days", label="case")
+    coded = rs.outcome(np.minimum(onset, days), onset <= days)
+    found = CorrectedIncidence(curve, days[onset <= days], coded, "index")
+    page = render(Results("Waves", {"incidence": found}).shareable())
+    assert all(f"<td>{years}</td>" in page for years in (1.5, 3.5, 5.5))

@@ -11,6 +11,7 @@ import riskset as rs
 from riskset.report import render
 from riskset.study.description.curves import CodedIncidence
 from riskset.study.results import Results, StoredModel
+from riskset.study.review.draw import draw_sheet
 from tests.study.records import DRUGS, HEART_FAILURE, simulated, study_of
 
 pytestmark = pytest.mark.xdist_group("study")
@@ -199,3 +200,23 @@ def test_follow_up_that_favours_the_dead_is_named_in_the_terminal_and_the_report
     results = study_of(tmp_path, 30, follow_up={"until": "last_visit"}).run()
     assert "overstates mortality" in str(results)
     assert "overstates mortality" in results.shareable()["cohort"]["cautions"][0]
+
+
+def test_the_report_shows_names_as_they_were_written(tmp_path):
+    study = study_of(
+        tmp_path,
+        outcome={"event": ["I50*"], "name": "nyha failure"},
+        features={"named": {"bmi": {"codes": ["39156-5"], "take": "latest"}}},
+    )
+    page = render(study.run().shareable())
+    assert "<td>bmi</td>" in page
+    assert not re.search("Bmi|Nyha", page)
+
+
+@pytest.mark.parametrize("baseline", [None, [], ["age", "diabetes"], ["condition/ICD10/E11.9"]])
+def test_a_review_draws_the_same_charts_from_only_the_features_that_it_needs(tmp_path, baseline):
+    incidence = {"baseline": baseline}
+    study = study_of(tmp_path, features={"named": NAMED}, incidence=incidence)
+    sheet = study.review(30)
+    assert ("data" in vars(study)) == ("/" in str(baseline))
+    assert sheet.equals(draw_sheet(study.data, 30, study.settings.incidence, None))

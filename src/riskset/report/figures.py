@@ -55,7 +55,7 @@ def panel(height: float = 3.8, width: float = WIDTH) -> tuple[Figure, Axes]:
 
 def label(text: object, width: int = 44) -> str:
     """A user's text, short enough for an axis and drawn as written."""
-    line = formats.sentence(" ".join(str(text).split()))
+    line = " ".join(str(text).split())
     return plain(line if len(line) <= width else f"{line[: width - 1]}…")
 
 

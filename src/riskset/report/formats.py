@@ -1,6 +1,5 @@
 """Numbers as the report words them. None is a value that is hidden or cannot be estimated."""
 
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -40,8 +39,8 @@ def p_phrase(value: float | None) -> str:
 
 
 def sentence(text: str) -> str:
-    """Start with a capital, unless the first word is a name such as eGFR, lab_1 or log(x)."""
-    return text[:1].upper() + text[1:] if re.match(r"[a-z-]+(?![\w(\[-])", text) else text
+    """Our own words with a capital. Users' names are shown as they wrote them."""
+    return text[:1].upper() + text[1:]
 
 
 def interval(

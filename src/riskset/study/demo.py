@@ -55,8 +55,9 @@ def run_demo(folder: Path, patients: int, seed: int) -> Results:
 
 def _answered_sheet(study: Study, onset: pl.Series) -> pl.DataFrame:
     """The charts that `riskset review` would draw, answered by a reviewer who is never wrong."""
+    cohort = study.data.cohort  # The draw then shares the features that the run needs.
     sheet = study.review(CHARTS)
-    onsets = sheet["patient_id"].replace_strict(study.cohort().table["patient_id"], onset)
+    onsets = sheet["patient_id"].replace_strict(cohort.table["patient_id"], onset)
 
     def answer(window: str) -> pl.Expr:
         last_day = pl.col(window).str.split(" to ").list.last().str.to_date()

@@ -3,7 +3,7 @@
 The steps load when they are run, which spares `riskset cohort` a second of imports.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from riskset.cohort import Cohort, assign_exposure, build_cohort, build_features, find_codes
+from riskset.cohort import (
+    Cohort,
+    FeatureRules,
+    assign_exposure,
+    build_cohort,
+    build_features,
+    find_codes,
+)
 from riskset.cohort.codesets import code_sets_in
 from riskset.cohort.lookup import find_misspelt
 from riskset.cohort.stages import build_transitions
@@ -83,12 +90,7 @@ class Study:
     @cached_property
     def data(self) -> StudyData:
         """What the steps work on."""
-        rules = self.settings
-        cohort, group = self._grouped_cohort
-        features = build_features(self.records, cohort, rules.features)
-        return StudyData(
-            self.records, cohort, features, rules.cohort, rules.outcome, group, rules.seed
-        )
+        return self._data_with(self.settings.features)
 
     def review(
         self,
@@ -104,7 +106,11 @@ class Study:
 
         incidence, association = self.settings.incidence, self.settings.association
         horizon = association.horizon if association else None
-        sheet = draw_sheet(self.data, charts, incidence, horizon, design, screen_negatives)
+        # Only a targeted draw reads features.
+        baseline = incidence.baseline if incidence else None
+        is_random = design == "random" or (incidence is None and horizon is not None)
+        data = self._data_for(() if is_random else baseline)
+        sheet = draw_sheet(data, charts, incidence, horizon, design, screen_negatives)
         if out is not None:
             write_sheet(sheet, out)
         return sheet
@@ -118,6 +124,24 @@ class Study:
                 f"No patient qualifies. Relax the rule that removed them.\n{self.cohort()}"
             )
         return run_steps(self.data, self.settings)
+
+    def _data_for(self, names: Sequence[str] | None) -> StudyData:
+        """Data with at least the features `names`, or all expert ones. The others are slow."""
+        if "data" in vars(self):
+            return self.data
+        rules = self.settings.features
+        named = {name: own for name, own in rules.named.items() if names is None or name in names}
+        data = self._data_with(rules.model_copy(update={"named": named, "per_source": 0}))
+        expert = {column.name for column in data.features.expert}
+        return data if expert.issuperset(names or ()) else self.data
+
+    def _data_with(self, wanted: FeatureRules) -> StudyData:
+        rules = self.settings
+        cohort, group = self._grouped_cohort
+        features = build_features(self.records, cohort, wanted)
+        return StudyData(
+            self.records, cohort, features, rules.cohort, rules.outcome, group, rules.seed
+        )
 
     @cached_property
     def _grouped_cohort(self) -> tuple[Cohort, pl.Series | None]:

@@ -84,8 +84,10 @@ def _title(rules: OutcomeRules, codes: Mapping[str, pl.DataFrame]) -> str:
     if rules.event and not rules.name:
         outcome = _in_words(codes["Outcome"]) or "time to the outcome"
         outcome += " or death" if rules.or_death else ""
+    if not rules.name:
+        outcome = outcome[0].upper() + outcome[1:]
     origin = _in_words(codes["Index"])
-    return f"{outcome[0].upper()}{outcome[1:]}{origin and f' after {origin}'}"
+    return f"{outcome}{origin and f' after {origin}'}"
 
 
 def _in_words(codes: pl.DataFrame) -> str:
