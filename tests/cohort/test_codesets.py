@@ -15,7 +15,6 @@ from riskset.cohort import (
     count_codes,
     find_codes,
 )
-from riskset.cohort.lookup import find_misspelt
 from tests.cohort.inline import Event, cohort_of, records_of
 
 AWKWARD = ["it's", '"q"', "5%", "50", "a_b", "axb", "a\\b", "a\\", "ab", "${x}", "{0}", "%s"]
@@ -201,21 +200,3 @@ def test_a_list_of_one_column_may_have_a_title(tmp_path, title):
 def test_a_code_is_found_behind_its_vocabulary():
     records = records_of([("a", 0, "DIAGNOSIS//ICD//10//I509"), ("a", 0, "XI50")])
     assert find_codes(records, "I50.9")["code"].to_list() == ["DIAGNOSIS//ICD//10//I509"]
-
-
-@pytest.mark.parametrize(
-    ("codes", "misspelt"),
-    [
-        ({"codes": ["428.0", "410.1"]}, False),
-        ({"codes": ["428*", "410*"], "source": "condition"}, False),
-        ({"any_of": [{"codes": ["428.0", "4101"], "system": "ICD9CM"}]}, False),
-        ({"any_of": [{"codes": ["428.0", "4101"], "system": "ICD9Proc"}]}, True),
-        ({"codes": ["4280", "410.1"], "source": "condition"}, True),
-    ],
-)
-def test_another_code_with_the_same_digits_is_no_misspelling(codes, misspelt):
-    transplant = Event("a", 0, "41.01", system="ICD9Proc", source="procedure")
-    records = records_of([Event("a", 0, "428.0", system="ICD9CM"), transplant])
-    messages = find_misspelt(records, [CodeSet.model_validate(codes)])
-    assert len(messages) == misspelt
-    assert "410.1" not in "".join(messages)

@@ -5,6 +5,7 @@ import pytest
 
 from riskset import InputError
 from riskset.cohort import CodeSet, count_codes, find_codes
+from riskset.cohort.near_misses import find_near_misses
 from tests.records.random_omop import random_omop, write_parquet
 from tests.records.studies import cohort_of, opened, rows, write_tables
 
@@ -54,6 +55,14 @@ operator_concept_id
 @pytest.fixture(scope="module")
 def records(tmp_path_factory):
     return opened("omop", write_tables(tmp_path_factory.mktemp("omop"), **TABLES))
+
+
+def test_a_source_code_without_its_dot_is_pointed_out(records):
+    def messages(code):
+        return find_near_misses(records, [CodeSet(codes=[code], system="ICD10CM")])
+
+    assert "'E11.9' did not count as 'E119'" in messages("E119")[0]
+    assert not messages("E11.9")
 
 
 def test_patients(records):

@@ -187,7 +187,7 @@ def test_the_report_says_when_late_entry_makes_a_curve_unreliable():
 @pytest.mark.parametrize("code", ["Z720", "z72*"])
 def test_a_code_spelt_otherwise_is_pointed_out_though_others_in_its_set_match(tmp_path, code):
     study = study_of(tmp_path, 90, features={"named": {"risky": {"codes": ["E11*", code]}}})
-    with pytest.warns(rs.RisksetWarning, match=rf"code '{re.escape(code)}', but some have 'Z72.0'"):
+    with pytest.warns(rs.RisksetWarning, match=rf"'Z72.0' did not count as '{re.escape(code)}'"):
         assert "Z72.0" in study.cohort().cautions[0]
 
 

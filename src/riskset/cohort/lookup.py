@@ -1,23 +1,14 @@
 """Finding codes in the records, and explaining a code set that finds none."""
 
 import difflib
-from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import ibis
 import polars as pl
 from ibis import _
 
 from riskset.cohort.codesets import CodeSet
-from riskset.cohort.queries import (
-    among,
-    answers_to,
-    events_in,
-    events_without,
-    fetch,
-    is_listed,
-    matches,
-)
+from riskset.cohort.queries import among, answers_to, events_in, fetch, is_listed
 from riskset.core.errors import InputError, listing
 from riskset.records.records import Records
 
@@ -83,53 +74,6 @@ def require_match(records: Records, codes: CodeSet, role: str) -> None:
     """Refuse a code set that no record is in."""
     if message := explain_no_match(records, codes, role):
         raise InputError(message)
-
-
-def find_misspelt(records: Records, sets: Iterable[CodeSet]) -> list[str]:
-    """A message for each set that misses records because its codes differ in dots or case.
-
-    The set's other codes may match, and then nothing else would show it.
-    """
-    if not (sets := [codes for codes in sets if len(codes.listed) > 1]):
-        return []
-    used = sorted(fetch(records.events.select("code").distinct())["code"].drop_nulls())
-    spellings = {_bare(code): code for code in used}
-    bare_codes, messages = sorted(spellings), []
-    for codes in sets:
-        absent = (code for code in codes.listed if not _first(used, code))
-        near = {a: spellings[bare] for a in absent if (bare := _first(bare_codes, _bare(a)))}
-        # With a dot in another place it is another code, as 41.01 and 410.1 are in ICD-9.
-        near = {a: b for a, b in near.items() if len({a.find("."), b.find(".")} - {-1}) < 2}
-        if not near:
-            continue
-        gained = events_without(records, codes).filter(matches(records, _respelt(codes, near)))
-        uncounted = set(fetch(gained.select("code").distinct())["code"])
-        if missed := {a: b for a, b in near.items() if b in uncounted}:
-            messages.append(
-                f"No record has the code {listing(missed)}, but some have "
-                f"{listing(missed.values())}, which did not count. Dots and case matter: write "
-                "codes as the records do."
-            )
-    return messages
-
-
-def _respelt(codes: CodeSet, spellings: dict[str, str]) -> CodeSet:
-    own = tuple(spellings.get(code, code) for code in codes.codes)
-    parts = tuple(_respelt(part, spellings) for part in codes.any_of)
-    return codes.model_copy(update={"codes": own, "any_of": parts})
-
-
-def _bare(code: str) -> str:
-    return code.replace(".", "").lower()
-
-
-def _first(ordered: Sequence[str], entry: str) -> str | None:
-    """The first of the sorted codes that a listed code or prefix matches."""
-    stem = entry.removesuffix("*")
-    for code in ordered[(position := bisect_left(ordered, stem)) : position + 1]:
-        if code == stem or (stem != entry and code.startswith(stem)):
-            return code
-    return None
 
 
 def _systems_to_name(records: Records, codes: CodeSet) -> list[str]:

@@ -20,7 +20,7 @@ from riskset.cohort import (
     find_codes,
 )
 from riskset.cohort.codesets import code_sets_in
-from riskset.cohort.lookup import find_misspelt
+from riskset.cohort.near_misses import find_near_misses
 from riskset.cohort.stages import build_transitions
 from riskset.core.errors import InputError, warn
 from riskset.records import Records, open_records
@@ -148,9 +148,9 @@ class Study:
         """Patients who fit no one exposure group leave the whole study, and are counted."""
         rules = self.settings
         cohort = build_cohort(self.records, rules.cohort, rules.outcome, rules.follow_up)
-        for message in (misspelt := find_misspelt(self.records, code_sets_in(rules))):
+        for message in (missed := find_near_misses(self.records, code_sets_in(rules))):
             warn(message)
-        cohort = replace(cohort, cautions=(*cohort.cautions, *misspelt))
+        cohort = replace(cohort, cautions=(*cohort.cautions, *missed))
         if rules.exposure is None or not len(cohort):
             return cohort, None
         exposure = assign_exposure(self.records, cohort, rules.exposure)
