@@ -110,6 +110,16 @@ def test_the_confirming_record_is_the_index_so_no_time_is_immortal():
     assert labels(cohort, "index_date") == {"twice": (on(30),), "later pair": (on(60),)}
 
 
+def test_a_placeholder_for_a_date_starts_no_follow_up():
+    days = {"placeholder": (date(1900, 1, 1) - on(0)).days, "in the womb": -200, "born": 0}
+    records = records_of(
+        [(patient, day, "IN") for patient, day in days.items()], births=dict.fromkeys(days, on(0))
+    )
+    cohort = cohort_of(records, outcome=DEATH)
+    assert set(labels(cohort)) == {"in the womb", "born"}
+    assert excluded(cohort) == {"Index date over two years before birth": 1}
+
+
 def test_ages_change_on_birthdays():
     births = {
         "17": date(1992, 1, 2),

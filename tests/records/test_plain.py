@@ -10,7 +10,7 @@ import pytest
 from pydantic import ValidationError
 
 from riskset import InputError, RisksetWarning
-from riskset.cohort import build_features, count_codes
+from riskset.cohort import FeatureRules, build_features, count_codes
 from riskset.records import RecordsSettings
 from riskset.records.column_names import identifies
 from tests.records.studies import cohort_of, opened, rows, write_tables
@@ -139,11 +139,43 @@ def test_a_placeholder_is_no_date_of_death(read):
 def test_deaths_under_another_name_are_pointed_out(read):
     with pytest.warns(RisksetWarning, match="as if alive. If 'died_on'"):
         read(PATIENTS.replace("death_date", "died_on"), static=["smoker"])
+    with pytest.warns(RisksetWarning, match="as if alive. If 'Sterbedatum'"):
+        records = read(PATIENTS.replace("death_date", "Sterbedatum"))
+    assert records.quality()["patients taken to be alive, as there is no death_date"] == 2
+    with pytest.raises(InputError, match=r"'DTHDT'.*name it as death_date"):
+        read(PATIENTS.replace("death_date", "DTHDT"))
 
 
 def test_ids_that_the_tables_write_differently_are_pointed_out(read):
     with pytest.warns(RisksetWarning, match="patient ids in the same way"):
-        cohort_of(read(events=EVENTS.replace("007,", "7,")), ["0389"], "death")
+        cohort_of(read(events=EVENTS.replace("007,", "P7,")), ["0389"], "death")
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {"events": EVENTS.replace("007,", "7,", 1)},
+        {"patients": PATIENTS.replace("007,", "7,")},
+    ],
+)
+def test_ids_that_lost_their_zeros_in_some_rows_are_refused(read, tables):
+    with pytest.raises(InputError, match=r"1 patient id that .* other leading zeros"):
+        read(**tables)
+
+
+def test_numbers_may_be_named_as_categories(read):
+    patients = PATIENTS.replace("yes", "1.0").replace("no", "X")
+    assert rows(read(patients, categories=["Smoker"]).patients, "smoker") == [("1",), ("X",)]
+    with pytest.raises(InputError, match="no column 'smokr'"):
+        read(categories=["smokr"])
+
+
+def test_a_column_taken_for_an_identifier_says_so_when_asked_for(read):
+    records = read(PATIENTS.replace("smoker", "drug_name"))
+    with pytest.raises(InputError, match="'drug_name' is taken for a name"):
+        build_features(
+            records, cohort_of(records, ["0389"], "death"), FeatureRules(static=["drug_name"])
+        )
 
 
 def test_events_beyond_the_memory_limit_are_scanned_where_they_lie(tmp_path):

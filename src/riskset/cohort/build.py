@@ -152,9 +152,12 @@ def _fetch_indexed(
     found = found.with_columns(ids.cast(pl.String)).sort(ids.str.len_bytes(), ids)
     passes = [~fail for fail in date_and_age_exclusions(indexed, rules).values()]
     anchors = (indexed.filter(passes) if passes else indexed).select("patient_id", "index_date")
-    return Population(found, attrition, anchors).without(
-        {reason: pl.col(f"fails_{i}") for i, reason in enumerate(fails)}
-    )
+    exclusions = {reason: pl.col(f"fails_{i}") for i, reason in enumerate(fails)}
+    # A placeholder such as 1900-01-01 would add a century without events. A record from the
+    # womb, or before a birthday that was filled in, is less early.
+    if found.select((misdated := pl.col("birth_date").dt.offset_by("-2y") > _INDEX).any()).item():
+        exclusions = {"Index date over two years before birth": misdated} | exclusions
+    return Population(found, attrition, anchors).without(exclusions)
 
 
 def _check_matches(

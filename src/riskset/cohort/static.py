@@ -6,9 +6,9 @@ import polars as pl
 
 from riskset.cohort.population import Population
 from riskset.cohort.queries import fetch
-from riskset.core.errors import listing, warn
+from riskset.core.errors import InputError, listing, warn
 from riskset.core.frames import require_columns
-from riskset.records.column_names import tells_future
+from riskset.records.column_names import identifies, tells_future
 from riskset.records.records import Records
 
 MAX_STATIC_LEVELS = 50
@@ -27,6 +27,11 @@ def static_columns(
         for name, kind in records.patients.schema().items()
         if name not in ("patient_id", "age") and not kind.is_temporal()
     ]
+    if unread := [name for name in names or () if name not in usable and identifies(name)]:
+        raise InputError(
+            f"A column called {listing(unread)} is taken for a name, an address or an identifier, "
+            "and is never read. If it is none of these, rename it."
+        )
     require_columns(usable, names or (), "Dates and age aside, the patients table")
     wanted = usable if names is None else list(dict.fromkeys(names))
     if not wanted:

@@ -14,7 +14,7 @@ _STEM = re.compile(
     "postal|postcode|socialsecurity|telephone|zipcode"
 )
 
-_DEATH = re.compile(r"death|deceased|\b(died|dead|alive)\b|vital ?status")
+_DEATH = re.compile(r"death|deceased|\bdth|\b(died|dead|alive)\b|vital ?status")
 _LATER = re.compile(
     r"mortality|surviv(al|ed)|censor|follow ?up|outcome|expire|last ?(seen|visit|contact)|"
     r"^(age|age years|event|status|time)$|^(current age|fu|last|latest|time to)\b|"

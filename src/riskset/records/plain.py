@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import ibis
 
 from riskset.core.errors import InputError, listing, plural, warn
+from riskset.core.frames import require_columns
 from riskset.core.table_files import folded
 from riskset.records.column_names import identifies, is_about_death
 from riskset.records.common import as_events, as_sex, assemble, described
@@ -35,11 +36,13 @@ def read(store: Store, settings: RecordsSettings) -> Records:
     static = _static(others, settings.static, fixed)
     if settings.static is None:
         _check_deaths(static, store.place)
-    elif not fixed["death_date"].find(present):
-        _point_out_deaths([name for name in others if name not in static], store.place)
-    patients = store.table(
-        settings.tables.patients, **fixed, **{name: column("static", name) for name in static}
-    )
+    labels = _categories(settings.categories, static)
+    kinds = {name: column("id" if name in labels else "static", name) for name in static}
+    patients = store.table(settings.tables.patients, **fixed, **kinds)
+    patients = patients.cast(dict.fromkeys(labels, "string")) if labels else patients
+    if deathless := not fixed["death_date"].find(present):
+        unread = [name for name in others if name not in static and is_about_death(name)]
+        _point_out_deaths(unread or _some_patients_dates(patients, static), store.place)
     rows = store.table(
         settings.tables.events,
         patient_id=fixed["patient_id"],
@@ -53,6 +56,7 @@ def read(store: Store, settings: RecordsSettings) -> Records:
     )
     _check_sex(patients, store.place)
     patients, rows = _one_id_type(patients, rows)
+    _check_zeros(patients, rows, store.place)
     rows = rows.mutate(source=rows.source.fill_null("event"), system=rows.system.fill_null(""))
     # Codes from a fixed-width column would match nothing. Trimming slows every scan, so look first.
     if count_rows(rows.filter(rows.code.startswith(" ") | rows.code.endswith(" ")).limit(1)):
@@ -67,7 +71,11 @@ def read(store: Store, settings: RecordsSettings) -> Records:
         as_events(rows),
         rows.select("patient_id", date=rows.time),
         described(rows if has_descriptions else rows.limit(0)),
-        oddities=lambda: {"columns of names, addresses or identifiers, not read": left_out},
+        oddities=lambda: {
+            "columns of names, addresses or identifiers, not read": left_out,
+            "patients taken to be alive, as there is no death_date": deathless
+            and count_rows(patients),
+        },
     )
 
 
@@ -84,6 +92,12 @@ def _static(others: list[str], chosen: Iterable[str] | None, taken: Iterable[str
     return list(chosen)
 
 
+def _categories(named: Iterable[str], static: list[str]) -> list[str]:
+    found = {name: column("static", name).find(static) for name in named}
+    require_columns(static, [name for name in found if not found[name]], "The static columns")
+    return list(filter(None, found.values()))
+
+
 def _check_deaths(static: list[str], place: str) -> None:
     """Refuse to take a column about death, which lies in the future, for a characteristic."""
     if found := [name for name in static if is_about_death(name)]:
@@ -94,8 +108,14 @@ def _check_deaths(static: list[str], place: str) -> None:
         )
 
 
-def _point_out_deaths(unread: list[str], place: str) -> None:
-    if found := list(filter(is_about_death, unread)):
+def _some_patients_dates(patients: ibis.Table, static: list[str]) -> list[str]:
+    """The columns of dates that are empty for some, as that of death is in any language."""
+    gaps = {name: patients[name].isnull() for name in static if patients[name].type().is_temporal()}
+    return [name for name, count in counts_of(patients, gaps).items() if count] if gaps else []
+
+
+def _point_out_deaths(found: list[str], place: str) -> None:
+    if found:
         warn(
             f"The patients in {place} have no death_date, so all are followed as if alive. If "
             f"{listing(found)} holds that date, name it as death_date in [records.columns]."
@@ -112,6 +132,23 @@ def _check_sex(patients: ibis.Table, place: str) -> None:
             f"The sex of {plural(found['given'] - found['read'], 'patient')} in {place} is not "
             "F, M, female or male, and codes such as 1 and 2 differ between hospitals. Recode "
             "the column, or give it another name to keep it as a static column."
+        )
+
+
+def _check_zeros(patients: ibis.Table, rows: ibis.Table, place: str) -> None:
+    """Refuse ids that a spreadsheet stripped of their zeros in one table, or in part of it."""
+    if not patients.patient_id.type().is_string():
+        return
+    numbers = patients.filter(patients.patient_id.re_search("^[0-9]+$"))
+    if not count_rows(numbers.limit(1)):
+        return
+    unknown = rows.select("patient_id").distinct().anti_join(patients, "patient_id")
+    bare = unknown.patient_id.re_replace("^0+", "")
+    if count := count_rows(unknown.filter(bare.isin(numbers.patient_id.re_replace("^0+", "")))):
+        raise InputError(
+            f"In {place}, the events have {plural(count, 'patient id')} that the patients have "
+            "only with other leading zeros, as happens in a spreadsheet. Those records would be "
+            "lost: save the ids of both tables as text, written alike."
         )
 
 

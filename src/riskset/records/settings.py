@@ -83,6 +83,8 @@ class RecordsSettings(TableOptions):
     columns, tables, static
         For format "table": the names in use, and which further columns of `patients` to read.
         By default those are all that are not names, addresses or identifiers.
+    categories
+        Those of the further columns whose numbers stand for categories.
     shifted_dates
         Whether dates are shifted per patient. By default they are in MIMIC-IV and MEDS.
     memory_limit, temp_folder
@@ -96,6 +98,7 @@ class RecordsSettings(TableOptions):
     columns: Columns = Columns()
     tables: Tables = Tables()
     static: Names | None = None
+    categories: Names = ()
     shifted_dates: bool | None = None
     engine: Literal["duckdb", "postgres", "spark"] = "duckdb"
     database: Database = Database()
@@ -111,7 +114,7 @@ class RecordsSettings(TableOptions):
         if self.format == "fhir" and self.engine != "duckdb":
             raise InputError('FHIR files are read by engine "duckdb" only. Remove engine.')
         if self.format != "table":
-            _reject(self, ["columns", "tables", "static"], 'format "table"')
+            _reject(self, ["columns", "tables", "static", "categories"], 'format "table"')
         if self.format != "omop":
             _reject(self.database, ["vocabulary_schema"], 'format "omop"')
         if self.format in ("fhir", "meds"):
@@ -126,7 +129,8 @@ class RecordsSettings(TableOptions):
         return self
 
     def spelling(self, option: str) -> str | None:
-        return super().spelling(option) and f"{option} in [records]"
+        offered = super().spelling(option) or (option == "categories" and self.format == "table")
+        return f"{option} in [records]" if offered else None
 
 
 def _reject(section: Section, keys: list[str], scope: str) -> None:
