@@ -42,6 +42,7 @@ def test_paths_are_relative_to_the_file_even_with_a_byte_order_mark(tmp_path):
         ("[outcome]", '[features]\nstatic = "sex"\n[outcome]', "a list in square brackets"),
         ("[outcome]", '[features]\nnamed."*" = ["I10"]\n[outcome]', "Choose another name"),
         ('"exports"', "2020", r"\[records\] path must be a path in quotes, not 2020"),
+        ("min_age = 18", 'latest_index = "01/02/2015"', "year, month and day, as in 2015-12-31"),
         ("min_age = 18", 'min_age = "adult"', r"\[cohort\] min_age cannot be 'adult'"),
         ('"synthea"', '"synthia"', r"\[records\] format cannot be 'synthia'.*'synthea'"),
         ('event = "death"', "", r"\[outcome\] event is required"),

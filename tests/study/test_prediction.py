@@ -164,3 +164,28 @@ def test_horizons_in_any_order_and_at_the_rounded_end_of_follow_up_are_sound():
     predictor = StoredPredictor(model, Recipe(), {"late": 0.1 + 0.2, "soon": 0})
     risks = predictor.risks(X)
     assert len(replace(predictor, horizons={"late": 0.1 + 0.2}).validate(X, risks[["late"]], y)[1])
+
+
+def test_a_number_in_training_may_have_leading_zeros(predictor, tmp_path):
+    clean = X[:2].with_columns(age=pl.Series([8, 60]))
+    padded = predict(predictor, tmp_path, clean.with_columns(age=pl.Series(["08", "60"])))
+    assert padded.table.equals(predict(predictor, tmp_path, clean).table)
+
+
+@pytest.mark.parametrize("levels", [["Low", "High"], ["Low", "low"]])
+def test_new_patients_levels_are_matched_as_the_model_was_trained(tmp_path, levels):
+    model = rs.Cox(cause=1).fit(pl.DataFrame({"grade": levels * 150}), Y)
+    recipe = Recipe(
+        cohort=CohortRules(index=["I10"]),
+        outcome=OutcomeRules(event="death"),
+        columns=(FeatureColumn(name="grade", label="grade", kind="static"),),
+    )
+    predictor = StoredPredictor(model, recipe, {"risk": 2})
+    ids = {"patient_id": ["1", "2", "3"]}
+    patients = pl.DataFrame(ids | {"dob": "1950-01-01", "grade": ["Low", "low", "low"]})
+    patients.write_csv(tmp_path / "patients.csv")
+    pl.DataFrame(ids | {"time": "2020-01-01", "code": "I10"}).write_csv(tmp_path / "events.csv")
+    (file := tmp_path / "new.toml").write_text('records = { format = "table", path = "." }')
+    meant = pl.DataFrame({"grade": ["Low", *["low" if "low" in levels else "Low"] * 2]})
+    for risks in predict_for_records(predictor, file), predict(predictor, tmp_path, patients):
+        np.testing.assert_allclose(risks.table["risk"], model.predict_risk(meant, 2)[:, 0])

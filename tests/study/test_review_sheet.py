@@ -4,6 +4,7 @@ from datetime import date
 
 import polars as pl
 import pytest
+import xlsxwriter
 
 import riskset as rs
 from riskset.study.review.sheet import ANSWER, FIXED_ANSWER, blank_sheet, read_reviews, write_sheet
@@ -186,3 +187,11 @@ def test_only_an_untouched_sheet_is_overwritten(sheet, cohort, content):
     with pytest.raises(rs.InputError, match="holds answers"):
         write_sheet(blank(cohort), sheet)
     assert sheet.read_text() == content
+
+
+def test_a_sheet_on_a_later_tab_is_pointed_out(tmp_path, cohort):
+    with xlsxwriter.Workbook(path := tmp_path / "review.xlsx") as book:
+        book.add_worksheet("Read me").write_column(0, 0, ["Instructions", "Read the chart"])
+        book.add_worksheet("Charts").write_row(0, 0, HEADER.split(","))
+    with pytest.raises(rs.InputError, match=r"tab \('Charts'\), move that tab to the front\.$"):
+        read(path, cohort)

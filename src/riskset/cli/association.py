@@ -7,6 +7,7 @@ import typer
 from riskset.cli.options import (
     FolderOption,
     MinCount,
+    Patient,
     TableArgument,
     column,
     columns,
@@ -37,6 +38,10 @@ def association(
     by: Annotated[str | None, column("Groups whose accuracy differs.")] = None,
     periods: Annotated[str | None, column("The period of the first flag or of censoring.")] = None,
     categories: Annotated[str | None, columns("Numeric predictors that are categories.")] = None,
+    positive: Annotated[
+        str | None, column("The outcome's value that means yes, if not 1 or yes.", "VALUE")
+    ] = None,
+    patient: Patient = None,
     method: Annotated[str, column("pie, naive, fixed, joint or bayes.", "NAME")] = "pie",
     interval: Annotated[str, column("likelihood or wald.", "NAME")] = "likelihood",
     gaps: Annotated[
@@ -61,10 +66,10 @@ def association(
     A validation table states how its charts were drawn:
       "validation(tp=80, fp=5, fn=20, tn=95, sampled_by=truth)"
     """
-    import polars as pl
-
-    from riskset.core.tables import file_rows, find_column, read_table, yes_no
+    from riskset.core.patient_rows import check_one_row_each
+    from riskset.core.tables import find_column, numbered_as_in, open_alone
     from riskset.study import Results
+    from riskset.study.association.from_table import read_patients
     from riskset.study.association.odds_ratios import OddsRatios
 
     check_folder(out)
@@ -77,40 +82,32 @@ def association(
         "by": by,
         "periods": periods,
     }
-    wanted = [outcome, *names(predictors), *filter(None, roles.values())]
-    flags = [outcome, *filter(None, [reviewed])]
-    data = read_table(table, columns=wanted, text=flags, ids=names(categories), options=options)
+    file = open_alone(table, options)
 
     def spelled(name: str) -> str:
-        return find_column(data.columns, name, str(table))
+        return find_column(file.columns, name, table, options)
 
-    for name in map(spelled, names(categories)):
-        # Read as text, to allow a stage 4a; but 2 still comes before 10.
-        value = pl.col(name).cast(pl.Float64, strict=False)
-        levels = data.select(name).drop_nulls().unique().sort(value, name, nulls_last=True)
-        data = data.cast({name: pl.Enum(levels[name])})
-    for name in map(spelled, names(predictors)):
-        if gaps == "error" and data[name].has_nulls():
-            raise InputError(
-                f"Column {name!r} is empty in {file_rows(table, data[name].is_null(), options)}. "
-                "Fill it in, or allow that with --gaps indicator."
-            )
-    ratios = OddsRatios.fit(
-        data.with_columns(yes_no(data[spelled(name)], table, options) for name in flags),
-        spelled(outcome),
-        [spelled(name) for name in names(predictors)],
-        {},
-        sensitivity=_priors("--sensitivity", sensitivity),
-        specificity=_priors("--specificity", specificity),
-        accuracy=_priors("--accuracy", accuracy),
-        **{role: name and spelled(name) for role, name in roles.items()},
-        method=method,
-        interval=interval,
-        missing=gaps,
-        penalty=penalty,
-        random_state=seed,
-    )
-    title = f"What goes with {spelled(outcome)}"
+    outcome, terms = spelled(outcome), list(map(spelled, names(predictors)))
+    roles = {role: name and spelled(name) for role, name in roles.items()}
+    data = read_patients(file, outcome, terms, roles, names(categories), positive, gaps)
+    check_one_row_each(file, data.columns, patient)
+    with numbered_as_in(file, len(data)):
+        ratios = OddsRatios.fit(
+            data,
+            outcome,
+            terms,
+            {},
+            sensitivity=_priors("--sensitivity", sensitivity),
+            specificity=_priors("--specificity", specificity),
+            accuracy=_priors("--accuracy", accuracy),
+            **roles,
+            method=method,
+            interval=interval,
+            missing=gaps,
+            penalty=penalty,
+            random_state=seed,
+        )
+    title = f"What goes with {outcome}"
     return publish(Results(title, {"association": ratios}, seed, min_count), out)
 
 

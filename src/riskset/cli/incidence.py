@@ -2,7 +2,15 @@
 
 from typing import Annotated, Any
 
-from riskset.cli.options import FolderOption, MinCount, TableArgument, column, columns, names
+from riskset.cli.options import (
+    FolderOption,
+    MinCount,
+    Patient,
+    TableArgument,
+    column,
+    columns,
+    names,
+)
 from riskset.cli.terminal import publish
 from riskset.core.files import check_folder
 
@@ -25,6 +33,7 @@ def incidence(
     ] = None,
     method: Annotated[str, column("pooled, scornet, ipcw, weibull or cox.", "NAME")] = "pooled",
     bootstrap: Annotated[int | None, column("Take standard errors from N resamples.", "N")] = None,
+    patient: Patient = None,
     min_count: MinCount = 5,
     *,
     options: Any,
@@ -37,6 +46,6 @@ def incidence(
     check_folder(out)
     lists = names(baseline), names(surrogates), names(code_times)
     roles = Roles(follow_up, label, screen, *lists, sampling_probability)
-    part = incidence_from_table(table, roles, by, names(times), method, bootstrap, options)
+    part = incidence_from_table(table, roles, by, names(times), method, bootstrap, options, patient)
     title = f"Incidence from chart reviews in {table.name}"
     return publish(Results(title, {"incidence": part}, min_count=min_count), out)

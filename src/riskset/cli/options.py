@@ -39,6 +39,10 @@ TableArgument = Annotated[
 FolderOption = Annotated[Path, column("The folder for the report and results.", "DIR")]
 FileOption = Annotated[Path, column("A .csv or .parquet file to write.", "FILE")]
 MinCount = Annotated[int, number("Hide smaller counts of patients in the report.", least=1)]
+Patient = Annotated[
+    str | None,
+    typer.Option("--id", metavar="COL", help="The patient's id, if not called id or patient_id."),
+]
 
 _ABOUT_THE_FILE = {
     "date_order": column("dmy or mdy, if the file's dates could be either.", "ORDER"),
@@ -46,6 +50,7 @@ _ABOUT_THE_FILE = {
     "missing": columns("Words that mean no value, besides NA and the like."),
     "encoding": column("The file's encoding, if not UTF-8, UTF-16 or Windows-1252.", "NAME"),
     "sheet": column("The workbook's sheet; by default the first.", "NAME"),
+    "keep_case": columns("Columns in which Low and low are different categories."),
 }
 
 
@@ -78,6 +83,5 @@ def _table_options(given: dict[str, Any], offered: list[str]) -> Any:
         def spelling(self, option: str) -> str | None:
             return f"--{option.replace('_', '-')}" if option in offered else None
 
-    if "missing" in given:
-        given["missing"] = names(given["missing"])
+    given |= {name: names(given[name]) for name in ("missing", "keep_case") if name in given}
     return check_study(given, Flags, Path(), "Options")

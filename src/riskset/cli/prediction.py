@@ -9,6 +9,7 @@ from riskset.cli.options import (
     FileOption,
     FolderOption,
     MinCount,
+    Patient,
     TableArgument,
     column,
     columns,
@@ -22,10 +23,6 @@ from riskset.core.files import check_folder
 Entry = Annotated[str | None, column("When follow-up began, if not at 0.")]
 Censored = Annotated[str | None, column("The event value that means censored, if not 0.", "VALUE")]
 Cause = Annotated[str | None, column("The event of interest, if there are several.", "VALUE")]
-Patient = Annotated[
-    str | None,
-    typer.Option("--id", metavar="COL", help="The patient's id, if not called id or patient_id."),
-]
 
 
 def compare(

@@ -1,6 +1,8 @@
 """Array types, and checked conversion of the vectors that users pass."""
 
 import math
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import narwhals as nw
@@ -21,8 +23,14 @@ Seed: TypeAlias = int | np.random.Generator | None
 _TOO_WIDE = frozenset({pl.Int128, pl.UInt128})  # For NumPy.
 
 
+LOCATOR: ContextVar[tuple[int, Callable[[Bools], str]] | None] = ContextVar("rows", default=None)
+"""While the data come from a file: how many rows it has, and what says where they are in it."""
+
+
 def rows(mask: Bools) -> str:
     """Count and locate offending rows: `2 rows (positions 4, 17)`."""
+    if (locator := LOCATOR.get()) and locator[0] == len(mask):
+        return locator[1](mask)
     positions = np.flatnonzero(mask)
     word = "position" if len(positions) == 1 else "positions"
     return f"{plural(len(positions), 'row')} ({word} {listing(positions)})"

@@ -13,6 +13,9 @@ MISSING = ("", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "
 EITHER_MARK = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 """A number whose one separator may mark decimals or thousands."""
 
+PADDED = r"^0\d+(\.\d+)?$"
+"""A code, or a number with leading zeros."""
+
 FLOAT_FORM = r"^\d+\.0$|^\d(\.\d+)?[eE]\+\d+$"
 """An integer that has been through a floating-point number."""
 
@@ -78,13 +81,6 @@ def without_missing(cells: pl.Series, extra: Iterable[str] = ()) -> pl.Series:
     """Null for each spelling of a missing value."""
     absent = cells.cast(pl.String).str.to_lowercase().is_in(missing_words(extra))
     return pl.select(pl.when(~absent).then(cells)).to_series()
-
-
-def parse_labels(cells: pl.Series) -> pl.Series:
-    """One spelling for labels that look alike, lest an accent or a space make two categories."""
-    distinct = cells.drop_nulls().unique()
-    spelled = distinct.str.normalize("NFC").str.replace_all("[\u00a0\u202f]", " ")
-    return cells if spelled.equals(distinct) else cells.replace(distinct, spelled)
 
 
 def parse_identifiers(cells: pl.Series, *, code: bool = False) -> pl.Series:

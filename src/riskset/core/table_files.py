@@ -8,12 +8,11 @@ import re
 import shutil
 import tempfile
 import weakref
-import zipfile
 import zlib
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
@@ -22,15 +21,18 @@ import duckdb
 import polars as pl
 
 from riskset.core import table_layout as layout
+from riskset.core import table_quotes as quotes
+from riskset.core import workbooks
 from riskset.core.cells import BadCells
 from riskset.core.errors import InputError, listing, plural, suggestion
 from riskset.core.sql import connect, sql_name, sql_paths, sql_text
+from riskset.core.table_layout import folded as folded
 from riskset.core.table_options import NoOptions, TableOptions
 
-MAX_COLUMNS, MAX_SHEET_CELLS = 20_000, 100_000_000
+MAX_COLUMNS = 20_000
 
 _TEXT = (".csv", ".tsv", ".txt", ".tab", ".psv")
-_EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_EXCEL = workbooks.SUFFIXES
 _PARQUET = (".parquet", ".pq")
 _STATISTICAL = {
     ".sas7bdat": "sas7bdat",
@@ -41,11 +43,6 @@ _STATISTICAL = {
 }
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 SUFFIXES = (*_TEXT, *(f"{suffix}.gz" for suffix in _TEXT), *_EXCEL, *_PARQUET, *_STATISTICAL)
-
-
-def folded(name: str) -> str:
-    """A name without its case, spaces and underscores."""
-    return re.sub(r"[\s_]+", "", name).casefold()
 
 
 def suffix_of(path: Path) -> str | None:
@@ -129,8 +126,6 @@ def open_table(
             raise InputError(f"{path} is a folder. Name the table's file.")
         if not path.is_file():
             raise InputError(f"There is no file {path}. Check the path.")
-        if options.sheet is not None and suffix not in _EXCEL:
-            raise InputError(f"{path} is not a workbook, so it has no sheets. Remove that option.")
         if suffix in _EXCEL:
             return Workbook(path, options)
         if suffix in _PARQUET:
@@ -174,8 +169,9 @@ def _cause(error: Exception, options: TableOptions) -> str:
             "table, put quotes around text that holds the separator, and check that the file "
             "is complete."
         )
-    if "Maximum line size" in message:
-        return f"{where} is over 2 MB long. Look for a quote that is never closed, or use Parquet."
+    if "Maximum line size" in message or "larger than field limit" in message:
+        row = where if line else "A row"
+        return f"{row} is over 2 MB long. Look for a quote that is never closed, or use Parquet."
     if line or "CSV Parser state machine" in message:
         return f"{where} is malformed. Look for a quote that is never closed, or mixed line ends."
     return f"{message.strip().splitlines()[0].rstrip('.')}. Check it, or export it again."
@@ -194,15 +190,20 @@ def _encoding_of(sample: bytes) -> str:
     return best.encoding
 
 
+def _open(path: Path, mode: str, **how: Any) -> IO[Any]:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, mode, **how)
+
+
 class Delimited(TableFile):
-    """CSV and its relatives, perhaps gzipped. Only a sample passes through Python."""
+    """CSV and its relatives, perhaps gzipped. Python parses only a sample."""
 
     quoted = True
 
     def __init__(self, path: Path, options: TableOptions, scratch: Path | None) -> None:
         super().__init__(path, options)
         self._scratch = scratch
-        with self._open("rb") as file:
+        with _open(path, "rb") as file:
             start = file.read(layout.SAMPLE_SIZE)
         if len(start) == layout.SAMPLE_SIZE:
             start = start[: start.rfind(b"\n")]  # Never half a letter.
@@ -214,29 +215,46 @@ class Delimited(TableFile):
         self.delimiter = layout.separator_of(sample)
         self.semicolons = self.delimiter == ";"
         rows = layout.split(io.StringIO(sample), self.delimiter)
-        self._header, names = layout.header_of(rows, path)
+        self._row_names = layout.has_row_names(sample, self.delimiter, path)
+        self._header, names = (
+            (0, ["", *next(rows)]) if self._row_names else layout.header_of(rows, path)
+        )
         self._name_columns(names)
 
     def sql(self, connection: duckdb.DuckDBPyConnection, columns: Sequence[str]) -> str:
+        if self.quoted and self._stray_quote:
+            raise InputError(
+                f"Row {self._stray_quote:,} of {self.path} has a cell that begins with a quote "
+                '("), which would swallow the rows below it up to the next quote. Remove that '
+                "quote, or export the table with its text in quotes, or as Parquet."
+            )
         types = ", ".join(f"{sql_text(name)}: 'VARCHAR'" for name in self.columns)
         quote = sql_text('"' if self.quoted else "")
         return (
             f"read_csv({sql_paths([self._uniform])}, auto_detect = false, columns = {{{types}}}, "
             f"delim = {sql_text(self.delimiter)}, quote = {quote}, escape = {quote}, "
-            f"header = true, skip = {self._header}, hive_partitioning = false)"
+            f"header = {not self._row_names}, skip = {self._header + self._row_names}, "
+            "hive_partitioning = false)"
         )
 
     def numbered_rows(self) -> Iterator[tuple[int, Sequence[Any]]]:
         with reading(self.path, options=self.options), self._text() as text:
             yield from layout.numbered(layout.split(text, self.delimiter), skip=self._header + 1)
 
-    def _open(self, mode: str, **how: Any) -> IO[Any]:
-        opener: Any = gzip.open if self.path.suffix.lower() == ".gz" else open
-        return opener(self.path, mode, **how)
-
     def _text(self) -> IO[str]:
         encoding = "utf-8-sig" if self._encoding == "utf-8" else self._encoding
-        return self._open("rt", encoding=encoding)
+        return _open(self.path, "rt", encoding=encoding)
+
+    @cached_property
+    def _stray_quote(self) -> int | None:
+        """The first row whose quote hides other rows, if there is one."""
+        shape = self.delimiter, len(self.columns)
+        with _open(self._uniform, "rb") as file:
+            if not quotes.may_hide_rows(file, *shape):
+                return None
+        with self._text() as text:
+            rows = enumerate(layout.split(text, self.delimiter), 1)
+            return next((number for number, row in rows if quotes.hides_rows(row, *shape)), None)
 
     @cached_property
     def _uniform(self) -> Path:
@@ -313,17 +331,11 @@ class Workbook(_InMemory):
                 raise InputError(
                     f"{path} has no sheet {sheet!r}. {suggestion(sheet, book.sheet_names)}"
                 )
-            _check_extent(path, book.sheet_names.index(sheet) + 1)
-            text = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string")
-            self._text = text.to_polars()
+            self._text = workbooks.load_text(book, path, sheet).to_polars()
             self._header, names = layout.header_of(self._text.iter_rows(), path)
             self._name_columns(names)
-            others = [] if options.sheet else book.sheet_names[1:]
-            if len(names) < 2 and others and (option := options.spelling("sheet")):
-                raise InputError(
-                    f"The first sheet of {path}, {sheet!r}, holds no table. Name one of "
-                    f"{listing(others, 15)} with {option}."
-                )
+            if not options.sheet:
+                workbooks.check_first_sheet(book, path, self._text, names, options)
             typed = book.load_sheet(sheet, header_row=self._header, schema_sample_rows=None)
             self._typed = typed.to_polars()
 
@@ -339,19 +351,6 @@ class Workbook(_InMemory):
         typed = self._typed.to_series(self.columns.index(name))
         exact = typed.dtype.is_float() and typed.null_count() == text.null_count()
         return (typed if exact else text).alias(name)
-
-
-def _check_extent(path: Path, sheet: int) -> None:
-    """The library allocates every cell up to the last, and aborts the process if it cannot."""
-    with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(path) as book:
-        start = book.open(f"xl/worksheets/sheet{sheet}.xml").read(4096).decode("latin-1")
-        if last := re.search(r'<dimension ref="\w+:(([A-Z]+)(\d+))"', start):
-            width = sum(26**n * (ord(letter) - 64) for n, letter in enumerate(last[2][::-1]))
-            if width * int(last[3]) > MAX_SHEET_CELLS:
-                raise InputError(
-                    f"The sheet in {path} reaches to {last[1]}, and the limit is "
-                    f"{MAX_SHEET_CELLS:,} cells. Copy the table to a new sheet, or save it as CSV."
-                )
 
 
 class Statistical(_InMemory):

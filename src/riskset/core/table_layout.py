@@ -15,7 +15,7 @@ from typing import Any
 
 from riskset.core.errors import InputError
 
-SAMPLE_SIZE, _SAMPLE_ROWS = 4_000_000, 50
+SAMPLE_SIZE, SAMPLE_ROWS = 4_000_000, 50
 
 Row = Sequence[Any]
 
@@ -26,6 +26,11 @@ csv.field_size_limit(max(csv.field_size_limit(), SAMPLE_SIZE))
 def split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
     """Rows of cells, split as DuckDB splits them."""
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def folded(name: str) -> str:
+    """A name without its case, spaces and underscores."""
+    return re.sub(r"[\s_]+", "", name).casefold()
 
 
 def text_of(cell: Any) -> str:
@@ -42,16 +47,33 @@ def separator_of(sample: str) -> str:
     """The mark that splits most rows into one number of cells; for a lone column, a comma."""
 
     def agreement(mark: str) -> int:
-        width, count = _usual_width(islice(split(io.StringIO(sample), mark), _SAMPLE_ROWS))
+        width, count = _usual_width(islice(split(io.StringIO(sample), mark), SAMPLE_ROWS))
         return count if width > 1 else 0
 
     counts = {mark: agreement(mark) for mark in "\t;|,"}
     return max(counts, key=counts.__getitem__) if any(counts.values()) else ","
 
 
+def has_row_names(sample: str, separator: str, path: Path) -> bool:
+    """Whether R's `write.table` wrote this, which gives its row numbers no cell in the header."""
+    header, *rows = list(islice(split(io.StringIO(sample), separator), SAMPLE_ROWS)) or [[]]
+    rows = [row for row in rows if any(map(text_of, row))]
+    if {len(row) for row in rows} != {len(header) + 1} or not any(row[-1] for row in rows):
+        return False
+    if re.match(rf'".*"\n"\d+"[{separator}]', sample):
+        return True
+    # Without R's quotes, any name may be the missing one. Fewer names may be a title.
+    if len(header) > 2 and all(header) and any(map(_is_number, rows[0])):
+        raise InputError(
+            f"The header of {path} has one cell fewer than its rows, as when R writes row names. "
+            "Save it with row.names = FALSE, or give every column a name."
+        )
+    return False
+
+
 def header_of(rows: Iterable[Row], path: Path) -> tuple[int, Row]:
     """The first row that is neither empty nor a title (of a cell or two), and its position."""
-    sample = list(islice(rows, _SAMPLE_ROWS))
+    sample = list(islice(rows, SAMPLE_ROWS))
     width, _ = _usual_width(sample)
     filled = [sum(bool(text_of(cell)) for cell in row) for row in sample]
     fullest = max(

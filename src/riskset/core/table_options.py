@@ -13,6 +13,7 @@ _OFFERS = {
     "decimal": 'Or set {} to "." or ",".',
     "missing": "Or list the words that mean no value under {}.",
     "encoding": 'Or set {} to the one that it has, such as "cp1252".',
+    "sheet": "Or name the one sheet to read with {}.",
     "categories": "If the column holds categories, name it under {}.",
 }
 
@@ -32,6 +33,8 @@ class TableOptions(Section):
         Of a text file that is not in UTF-8, UTF-16 or Windows-1252.
     sheet
         The sheet of a workbook; by default the first.
+    keep_case
+        Columns in which words that differ only in case are different categories.
     """
 
     date_order: Literal["dmy", "mdy"] | None = None
@@ -39,6 +42,7 @@ class TableOptions(Section):
     missing: tuple[str, ...] = ()
     encoding: str | None = None
     sheet: str | None = None
+    keep_case: tuple[str, ...] = ()
 
     @field_validator("encoding")
     @classmethod

@@ -1,30 +1,37 @@
 """The one reader for ready tables, review sheets and code lists."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
-from functools import cached_property
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 
 import polars as pl
 
 from riskset.core import cells
+from riskset.core.arrays import LOCATOR
 from riskset.core.errors import InputError, listing, plural, suggestion
+from riskset.core.labels import one_case, parse_labels
 from riskset.core.table_files import Parquet, TableFile, Workbook, folded, open_table
 from riskset.core.table_options import TableOptions
+from riskset.core.workbooks import other_sheets
 
 __all__ = ["TableOptions", "file_rows", "find_column", "read_table", "yes_no"]
 
 _MANY = 10  # More distinct numbers than a column of categories usually has.
-_ANSWERS = dict.fromkeys(["1", "1.0", "y", "yes", "t", "true"], True)
-_ANSWERS |= dict.fromkeys(["0", "0.0", "n", "no", "f", "false"], False)
+_MOST_CODES = 20  # With more, models take a column of digits for a measurement.
+_ANSWERS = dict.fromkeys(["1", "01", "1.0", "y", "yes", "t", "true"], True)
+_ANSWERS |= dict.fromkeys(["0", "00", "0.0", "n", "no", "f", "false"], False)
 
 
 def read_table(
-    path: str | Path,
+    path: str | Path | TableFile,
     *,
     text: Collection[str] | bool = (),
     ids: Collection[str] = (),
+    categories: Collection[str] = (),
+    numbers: Collection[str] = (),
     dates: Collection[str] = (),
     columns: Collection[str] | None = None,
     options: TableOptions | None = None,
@@ -41,7 +48,11 @@ def read_table(
         Columns to keep as text, such as codes; True for all. Only an empty cell
         is missing in them, as `NA` may be sodium.
     ids
-        Identifiers and categories: text too, in which `NA` is missing and `12.0` is `12`.
+        Identifiers: text too, in which `NA` is missing and `12.0` is `12`.
+    categories
+        The same, but `Yes` and `yes` are one.
+    numbers
+        Columns that cannot be codes, so that `08` is 8.
     dates
         Columns that must be dates, which lets 20200403 be one.
     columns
@@ -49,17 +60,34 @@ def read_table(
     options
         What the user said about the file. Without them, a message offers none as a remedy.
     """
+    file = path if isinstance(path, TableFile) else open_alone(path, options)
+    wanted = [find_column(file.columns, name, file.path, file.options) for name in columns or ()]
+    table = parse_columns(
+        file,
+        wanted or file.columns,
+        text=text,
+        ids=[*ids, *categories],
+        numbers=numbers,
+        dates=dates,
+    )
+    exact, levels = set(map(folded, ids)), set(map(folded, categories))
+    return table.with_columns(
+        parse_labels(own) if folded(own.name) in exact else _levels(own, file.options)
+        for own in table.select(pl.col(pl.String))
+        if folded(own.name) in exact or folded(own.name) in levels
+    )
+
+
+def open_alone(path: str | Path, options: TableOptions | None = None) -> TableFile:
+    """Open a file whose options are about no other, and so must all apply to it."""
     file = open_table(path, options)
     if file.options.encoding and isinstance(file, Workbook | Parquet):
         raise InputError(f"{path} is not a text file, so it needs no encoding. Remove that option.")
-    wanted = [find_column(file.columns, name, str(path)) for name in columns or ()]
-    table = parse_columns(file, wanted or file.columns, text=text, ids=ids, dates=dates)
-    labels = set(map(folded, ids))
-    return table.with_columns(
-        cells.parse_labels(own)
-        for own in table.select(pl.col(pl.String))
-        if folded(own.name) in labels
-    )
+    if file.options.sheet is not None and not isinstance(file, Workbook):
+        raise InputError(f"{path} is not a workbook, so it has no sheets. Remove that option.")
+    for name in file.options.keep_case:
+        find_column(file.columns, name, file.path, file.options)
+    return file
 
 
 def parse_columns(
@@ -68,26 +96,19 @@ def parse_columns(
     *,
     text: Collection[str] | bool = (),
     ids: Collection[str] = (),
+    numbers: Collection[str] = (),
     dates: Collection[str] = (),
 ) -> pl.DataFrame:
     """`read_table` for a file that is already open, with `columns` as it spells them."""
-    columns = list(dict.fromkeys(columns))
-    # Polars would take these names for patterns.
-    if odd := [name for name in columns if re.fullmatch(r"\*|\^.*\$", name)]:
-        raise InputError(f"A column cannot be called {listing(odd)}. Rename it in {file.path}.")
-    raw = _trimmed(file, columns)
-    filled = _is_filled(raw)
-    # A row may be empty in these columns only, and is then still a row.
-    if not filled.all() and raw.width < len(file.columns):
-        filled = _is_filled(_trimmed(file, file.columns))
-    raw = raw.filter(filled)
+    raw = filled_rows(file, columns)
     _refuse_totals(file, raw)
 
     text = raw.columns if text is True else text or ()
-    named = {"categories": file.categories, "text": text, "dates": dates, "ids": ids}
+    named = {"numbers": numbers, "categories": file.categories}
+    named |= {"text": text, "dates": dates, "ids": ids}
     kinds = {folded(name): kind for kind, names in named.items() for name in names}
     # A code such as 428.0 says nothing of how the file writes its numbers.
-    evidence = [own for own in raw if kinds.get(folded(own.name)) in (None, "dates")]
+    evidence = [own for own in raw if kinds.get(folded(own.name)) in (None, "numbers", "dates")]
     reader, parsed = _Reader(file, evidence), []
     for number, column in enumerate(raw, 1):
         if column.name == f"column_{number}" and column.null_count() == len(column):
@@ -98,6 +119,20 @@ def parse_columns(
             count = int(column.cast(pl.String).is_in(bad.values).sum())
             raise file.refusal(column.name, bad, count) from None
     return pl.DataFrame(parsed)
+
+
+def filled_rows(file: TableFile, columns: Iterable[str]) -> pl.DataFrame:
+    """Those columns as stored, but trimmed, and without the rows that are wholly empty."""
+    columns = list(dict.fromkeys(columns))
+    # Polars would take these names for patterns.
+    if odd := [name for name in columns if re.fullmatch(r"\*|\^.*\$", name)]:
+        raise InputError(f"A column cannot be called {listing(odd)}. Rename it in {file.path}.")
+    raw = _trimmed(file, columns)
+    filled = _is_filled(raw)
+    # A row may be empty in these columns only, and is then still a row.
+    if not filled.all() and raw.width < len(file.columns):
+        filled = _is_filled(_trimmed(file, file.columns))
+    return raw.filter(filled)
 
 
 def _refuse_totals(file: TableFile, raw: pl.DataFrame) -> None:
@@ -134,15 +169,15 @@ class _Reader:
         if self._options.missing:
             column = cells.without_missing(column, self._options.missing)
         if kind == "categories":
-            return cells.parse_labels(cells.without_missing(column)).cast(pl.Categorical)
+            return _levels(cells.without_missing(column), self._options).cast(pl.Categorical)
         if column.dtype != pl.String and not (kind == "dates" and column.dtype.is_numeric()):
             return cells.parse_identifiers(column) if kind == "ids" else _stored(column)
-        if kind is None:
-            return self._infer(column)
+        if kind in (None, "numbers"):
+            return self._infer(column, may_be_codes=kind is None)
         column = cells.without_missing(cells.parse_identifiers(column))
         return column if kind == "ids" else self._dates(column)
 
-    def _infer(self, column: pl.Series) -> pl.Series:
+    def _infer(self, column: pl.Series, *, may_be_codes: bool) -> pl.Series:
         # Most columns hold plain numbers, which one cast reads; and in a wide table, counts.
         counts = column.cast(pl.Int32, strict=False)
         if counts.cast(pl.String).equals(column):
@@ -150,7 +185,8 @@ class _Reader:
         numbers = column.cast(pl.Float64, strict=False).fill_nan(None)
         if numbers.null_count() > column.null_count():
             column = cells.without_missing(column)
-        if _has_codes(column):
+        if may_be_codes and _has_codes(column):
+            _refuse_stray_zeros(column)
             return column
         if numbers.null_count() == column.null_count() and not self._may_group_by_points(column):
             return _narrowed(numbers)
@@ -168,7 +204,7 @@ class _Reader:
         has_unit = cells.has_unit(distinct)
         if has_unit.sum() > _MANY and _mostly(column, distinct.filter(has_unit | is_number)):
             cells.refuse(distinct, has_unit, "Write numbers without their unit.", "categories")
-        return cells.parse_labels(column)
+        return _levels(column, self._options)
 
     def _may_group_by_points(self, column: pl.Series) -> bool:
         """Whether 1.234 might be over a thousand in a column that reads as plain numbers."""
@@ -209,7 +245,42 @@ class _Reader:
 
 def _has_codes(column: pl.Series) -> bool:
     """Whether reading the column as numbers would lose leading zeros or last digits."""
-    return bool(column.str.contains(rf"^(0\d+(\.\d+)?|\d{{{cells.EXACT_DIGITS + 1},}})$").any())
+    return bool(column.str.contains(rf"{cells.PADDED}|^\d{{{cells.EXACT_DIGITS + 1},}}$").any())
+
+
+def _refuse_stray_zeros(column: pl.Series) -> None:
+    """Codes are padded alike. A 02 beside 2, or a rare one beside 1 and 3, may be a number."""
+    distinct = column.drop_nulls().unique(maintain_order=True)
+    numbers, padded = distinct.cast(pl.Float64, strict=False), distinct.str.contains(cells.PADDED)
+    if numbers.has_nulls():
+        return
+    twice = len(distinct) <= _MOST_CODES and numbers.is_duplicated().filter(padded).any()
+    rare = column.str.contains(cells.PADDED).sum() * 2 < column.count()
+    if twice or (rare and distinct.str.contains("^[1-9]$").any()):
+        problem = "Leading zeros mark a code, but other cells have none. Write all in one way."
+        cells.refuse(distinct, padded, problem, "categories")
+
+
+def refuse_padded_numbers(
+    columns: Iterable[pl.Series], path: Path, options: TableOptions | None = None
+) -> None:
+    """Refuse predictors that only leading zeros made text, with too many values for codes."""
+    for column in (own for own in columns if own.dtype == pl.String):
+        padded = column.str.contains(cells.PADDED)
+        if (
+            padded.any()
+            and column.cast(pl.Float64, strict=False).drop_nulls().n_unique() > _MOST_CODES
+        ):
+            raise InputError(
+                f"Column {column.name!r} has leading zeros, as in {column.filter(padded)[0]!r}, in "
+                f"{file_rows(path, padded, options)}, so it may hold codes. If it holds numbers, "
+                f"remove the zeros.{options.offer('categories') if options else ''}"
+            )
+
+
+def _levels(column: pl.Series, options: TableOptions) -> pl.Series:
+    labels = parse_labels(column)
+    return labels if folded(column.name) in map(folded, options.keep_case) else one_case(labels)
 
 
 def _mostly(column: pl.Series, fitting: pl.Series) -> bool:
@@ -237,12 +308,18 @@ def _stored(column: pl.Series) -> pl.Series:
     return column
 
 
-def find_column(columns: Iterable[str], name: str, table: str = "The table") -> str:
+def find_column(
+    columns: Iterable[str],
+    name: str,
+    table: str | Path = "The table",
+    options: TableOptions | None = None,
+) -> str:
     """The table's own spelling of `name`, whatever its case, spaces and underscores."""
     known = list(columns)
     found = [name] if name in known else [each for each in known if folded(each) == folded(name)]
     if not found:
-        raise InputError(f"{table} has no column {name!r}. {suggestion(name, known)}")
+        tabs = other_sheets(table, options) if isinstance(table, Path) else ""
+        raise InputError(f"{table} has no column {name!r}. {suggestion(name, known)}{tabs}")
     if len(found) > 1:
         raise InputError(f"{table} has columns {listing(found)}. Say which one {name!r} means.")
     return found[0]
@@ -259,6 +336,16 @@ def file_rows(path: str | Path, mask: Iterable[bool], options: TableOptions | No
     count = sum(marks)
     where = f"{'row' if count == 1 else 'rows'} {listing(first)}{', ...' if count > 5 else ''}"
     return f"{plural(count, 'row')} ({where} of {path})"
+
+
+@contextmanager
+def numbered_as_in(file: TableFile, count: int) -> Iterator[None]:
+    """Within this, messages about the file's `count` rows give its row numbers, not positions."""
+    token = LOCATOR.set((count, partial(file_rows, file.path, options=file.options)))
+    try:
+        yield
+    finally:
+        LOCATOR.reset(token)
 
 
 def yes_no(

@@ -18,6 +18,10 @@ _SHAPES = {  # In TOML's words, for the faults that Pydantic words in Python's.
     **dict.fromkeys(("model_type", "dict_type"), "a table of keys, as in { key = value }"),
     "tuple_type": "a list in square brackets",
     "path_type": "a path in quotes",
+    **dict.fromkeys(
+        ("date_type", "date_parsing", "date_from_datetime_parsing", "date_from_datetime_inexact"),
+        "a date written as year, month and day, as in 2015-12-31",
+    ),
 }
 
 
@@ -65,7 +69,8 @@ def _explain(fault: ErrorDetails, layout: type[BaseModel]) -> str:
         return f"{where}: {fault['ctx']['error']}".removeprefix(": ")
     if shape := _SHAPES.get(fault["type"]):
         return f"{where} must be {shape}, not {fault['input']!r}."
-    return f"{where} cannot be {fault['input']!r}. {fault['msg'].replace('Input', 'It')}."
+    wanted = fault["msg"].replace("Input", "It").partition(", unable to ")[0]
+    return f"{where} cannot be {fault['input']!r}. {wanted}."
 
 
 def _key_name(location: list[str]) -> str:

@@ -8,7 +8,7 @@ from riskset.cohort import Cohort
 from riskset.core.arrays import Floats
 from riskset.core.errors import InputError
 from riskset.core.progress import step
-from riskset.core.tables import file_rows, find_column, read_table
+from riskset.core.tables import file_rows, find_column, open_alone, read_table
 from riskset.incidence import reviewed_incidence
 from riskset.study.data import StudyData
 from riskset.study.incidence.findings import CorrectedIncidence, first_code_outcome, noting_cautions
@@ -66,8 +66,9 @@ def correct_incidence(data: StudyData, settings: IncidenceSettings) -> Corrected
 def _scores(path: Path | None, cohort: Cohort) -> dict[str, Floats]:
     if path is None:
         return {}
-    scores = read_table(path, ids=["patient_id"])
-    scores = scores.rename({find_column(scores.columns, "patient_id", str(path)): "patient_id"})
+    file = open_alone(path)
+    scores = read_table(file, ids=["patient_id"], numbers=file.columns)
+    scores = scores.rename({find_column(scores.columns, "patient_id", path): "patient_id"})
     ids = scores["patient_id"]
     if (faulty := ids.is_null() | ids.is_duplicated()).any():
         raise InputError(

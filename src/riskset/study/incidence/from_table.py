@@ -7,7 +7,17 @@ from pathlib import Path
 import polars as pl
 
 from riskset.core.errors import InputError, listing
-from riskset.core.tables import TableOptions, find_column, read_table, yes_no
+from riskset.core.patient_rows import check_one_row_each
+from riskset.core.tables import (
+    TableOptions,
+    file_rows,
+    find_column,
+    numbered_as_in,
+    open_alone,
+    read_table,
+    refuse_padded_numbers,
+    yes_no,
+)
 from riskset.incidence import reviewed_incidence
 from riskset.incidence.status import Roles
 from riskset.study.incidence.findings import CorrectedIncidence, first_code_outcome, noting_cautions
@@ -21,18 +31,28 @@ def incidence_from_table(
     method: str,
     bootstrap: int | None,
     options: TableOptions,
+    patient: str | None = None,
 ) -> CorrectedIncidence:
     """Read the named columns of a file, in which labels and the screen may be yes and no."""
     at = pl.Series(times, dtype=pl.String).cast(pl.Float64, strict=False)
     if at.has_nulls():
         raise InputError(f"--times takes numbers, such as 1,2,5, not {listing(times)}.")
     wanted = dict.fromkeys([*roles.columns, *([by] if by else [])])
-    found = read_table(path, columns=wanted, options=options)
+    file = open_alone(path, options)
+    numbers = [name for name in roles.columns if name not in roles.baseline]
+    found = read_table(file, columns=wanted, numbers=numbers)
+    check_one_row_each(file, found.columns, patient)
     table = pl.DataFrame({name: found[find_column(found.columns, name)] for name in wanted})
     table = table.with_columns(
         yes_no(table[name], path, options) for name in (roles.label, roles.screen) if name
     )
-    with noting_cautions() as cautions:
+    refuse_padded_numbers(table[list(roles.baseline)], path, options)
+    if roles.screen and (blank := table[roles.screen].is_null()).any():
+        raise InputError(
+            f"Column {roles.screen!r} is empty in {file_rows(path, blank, options)}. Write 1 for "
+            "anyone who could be a case and 0 for the rest, who must stay in the table."
+        )
+    with noting_cautions() as cautions, numbered_as_in(file, len(table)):
         curve = reviewed_incidence(
             table,
             **asdict(roles),

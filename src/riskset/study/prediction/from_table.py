@@ -10,17 +10,18 @@ from riskset.core.arrays import Ints
 from riskset.core.display import Printable
 from riskset.core.errors import InputError, check_choice, listing
 from riskset.core.outcome import Outcome
+from riskset.core.patient_rows import ID_NAMES, is_serial_number, refuse_copies
 from riskset.core.progress import step
 from riskset.core.table_files import folded
 from riskset.core.table_options import TableOptions
-from riskset.core.tables import read_table
+from riskset.core.tables import open_alone, read_table, refuse_padded_numbers
 from riskset.evaluate.comparison import compare
 from riskset.evaluate.lineup import DEFAULT, LINEUP, expand_names, standard_models
 from riskset.evaluate.splits import split_by_site, split_by_time
 from riskset.study.prediction.explanation import explain
 from riskset.study.prediction.findings import ModelComparison, cases_and_others
-from riskset.study.prediction.ready import ID_NAMES, ReadyTable, size_in_words
-from riskset.study.prediction.screening import check_predictors, is_serial_number
+from riskset.study.prediction.ready import ReadyTable, size_in_words
+from riskset.study.prediction.screening import check_predictors
 from riskset.study.results import Document, Results, StoredModel
 from riskset.study.sharing.disclosure import Disclosure
 
@@ -74,13 +75,22 @@ def compare_table(path: Path, request: TableRequest, options: TableOptions) -> R
     names = expand_names(request.models or DEFAULT)
     _check_models(request, names)
     with step("Reading the table"):
-        labels = [*request.categories, *([request.patient] if request.patient else ID_NAMES)]
-        table = read_table(path, text=request.exclude, ids=labels, options=options)
+        file = open_alone(path, options)
+        table = read_table(
+            file,
+            text=request.exclude,
+            ids=[request.patient] if request.patient else ID_NAMES,
+            categories=request.categories,
+            numbers=list(filter(None, [request.time, request.event, request.entry, request.age])),
+        )
     ready = ReadyTable(path, table, options)
     y = ready.outcome(request.time, request.event, request.entry, request.censored, request.cause)
     ids = ready.ids(request.patient)
     named = list(map(ready.name, request.named))
     X, left_out = _predictors(ready, request, ids, named)
+    if not ids:
+        refuse_copies(file, table)
+    refuse_padded_numbers(X, path, options)
     check_predictors(X, y)
     age = (
         ready.name(request.age)

@@ -17,6 +17,7 @@ from riskset.core.errors import InputError, listing, plural
 from riskset.records import Records, open_records
 from riskset.study.file import read_study_file
 from riskset.study.prediction.apply import Risks, StoredPredictor
+from riskset.study.prediction.new_rows import respelt, trained_levels
 from riskset.study.prediction.recipe import Recipe
 from riskset.study.settings import StudyFile
 
@@ -35,12 +36,17 @@ def predict_for_records(predictor: StoredPredictor, path: Path) -> Risks:
         raise InputError(
             "This model was not fitted by a study, so it needs a table of its columns."
         )
-    records = open_records(settings.records)
+    levels = {} if recipe.sequences else trained_levels(predictor.model)
+    cased = [name for name, own in levels.items() if len(set(map(str.lower, own))) < len(own)]
+    keep_case = (*settings.records.keep_case, *cased)
+    records = open_records(settings.records.model_copy(update={"keep_case": keep_case}))
     rules, outcome = settings.cohort or recipe.cohort, settings.outcome or recipe.outcome
     patients = eligible_patients(records, rules, outcome, settings.follow_up.end)
     if not len(patients):
         raise InputError(f"No patient in the records of {path} qualifies.\n{patients}")
     X = _inputs(recipe, records, patients)
+    if text := [name for name in levels if name in X.columns]:
+        X = X.with_columns(respelt(X[name], levels[name]).alias(name) for name in text)
     risks = predictor.risks(X)
     table = patients.table.select("patient_id", "index_date").hstack(risks)
     notes = [f"{patients}\n", f"Predicted for {plural(len(X), 'patient')}, {predictor.when()}."]

@@ -7,12 +7,14 @@ from typing import Any
 import polars as pl
 
 from riskset.core.errors import InputError, listing, plural, suggestion, warn
-from riskset.core.table_files import folded, open_table
+from riskset.core.patient_rows import ID_NAMES
+from riskset.core.table_files import folded
 from riskset.core.table_options import TableOptions
-from riskset.core.tables import find_column, parse_columns
+from riskset.core.tables import find_column, open_alone, parse_columns
+from riskset.core.workbooks import other_sheets
 from riskset.models.pipeline import first_reader
 from riskset.prepare.table import Variable
-from riskset.study.prediction.ready import ID_NAMES, ReadyTable
+from riskset.study.prediction.ready import ReadyTable
 
 # Not T and F: a sex of F is no answer.
 _ANSWERS = dict.fromkeys(["yes", "y", "true"], "1") | dict.fromkeys(["no", "n", "false"], "0")
@@ -22,23 +24,30 @@ def read_new_rows(
     model: Any, path: Path, options: TableOptions, patient: str | None, others: Iterable[str]
 ) -> tuple[ReadyTable, pl.DataFrame]:
     """The table's ids and `others` columns, and the model's predictors. The rest is not read."""
-    variables, file = _variables(model), open_table(path, options)
+    variables, file = _variables(model), open_alone(path, options)
     present = set(map(folded, file.columns))
     if absent := [own.name for own in variables if folded(own.name) not in present]:
         raise InputError(
             f"{path} lacks {plural(len(absent), 'column')} that the model needs: "
             f"{listing(absent, 20)}. {suggestion(absent[0], file.columns)}"
+            f"{other_sheets(path, options)}"
         )
     others = [find_column(file.columns, name, str(path)) for name in others]
     ids = [find_column(file.columns, patient, str(path))] if patient else ID_NAMES
     wanted = {folded(name) for name in (*ids, *others, *(own.name for own in variables))}
-    labels = [own.name for own in variables if own.kind == "category"]
+    labels = trained_levels(model)
     columns = [name for name in file.columns if folded(name) in wanted]
-    ready = ReadyTable(path, parse_columns(file, columns, ids=[*ids, *labels]), options)
+    table = parse_columns(file, columns, ids=[*ids, *labels], numbers=columns)
+    ready = ReadyTable(path, table, options)
     if ready.table.is_empty():
         raise InputError(f"{path} has no rows to predict for.")
     X = {own.name: _as_trained(ready.table[ready.name(own.name)], own) for own in variables}
     return ready, pl.DataFrame(X)
+
+
+def trained_levels(model: Any) -> dict[str, Sequence[str]]:
+    """The levels of each category that a model of tables reads."""
+    return {own.name: own.levels for own in _variables(model) if own.kind == "category"}
 
 
 def _variables(model: Any) -> list[Variable]:
@@ -54,7 +63,7 @@ def _variables(model: Any) -> list[Variable]:
 
 def _as_trained(column: pl.Series, variable: Variable) -> pl.Series:
     if variable.kind == "category":
-        return _respelt(column, variable.levels)
+        return respelt(column, variable.levels)
     if variable.kind == "flag" and not column.dtype.is_numeric():
         words = _plain(column).replace(_ANSWERS)
         if len(strays := column.filter(~words.is_in(["0", "1"]))):
@@ -72,7 +81,7 @@ def _as_trained(column: pl.Series, variable: Variable) -> pl.Series:
     return column
 
 
-def _respelt(column: pl.Series, levels: Sequence[str]) -> pl.Series:
+def respelt(column: pl.Series, levels: Sequence[str]) -> pl.Series:
     """Categories as training spelt them, where only one of them can be meant."""
     known, text = pl.Series(levels, dtype=pl.String), column.cast(pl.String)
     keys, wanted = _plain(known), _plain(text)

@@ -1,5 +1,6 @@
 """A ready table's outcome and identifiers."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,11 +9,9 @@ import polars as pl
 
 from riskset.core.errors import InputError, listing, plural
 from riskset.core.outcome import Outcome, outcome
-from riskset.core.table_files import folded
+from riskset.core.patient_rows import id_columns
 from riskset.core.table_options import TableOptions
 from riskset.core.tables import file_rows, find_column, yes_no
-
-ID_NAMES = ("patient_id", "subject_id", "person_id", "id", "pid", "patid", "eid", "mrn")
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class ReadyTable:
 
     def name(self, column: str) -> str:
         """The table's own spelling of a column."""
-        return find_column(self.table.columns, column, str(self.path))
+        return find_column(self.table.columns, column, self.path, self.options)
 
     def complete(self, column: str) -> pl.Series:
         """A column that must have a value in every row."""
@@ -35,11 +34,7 @@ class ReadyTable:
 
     def ids(self, column: str | None) -> list[str]:
         """The column of patient ids: the one named, or else any that is called like one."""
-        usual = list(map(folded, ID_NAMES))
-        found = [name for name in self.table.columns if folded(name) in usual]
-        return (
-            [self.name(column)] if column else sorted(found, key=lambda n: usual.index(folded(n)))
-        )
+        return [self.name(column)] if column else id_columns(self.table.columns)
 
     def outcome(
         self, time: str, event: str, entry: str | None, censored: str | None, cause: str | None
@@ -66,6 +61,8 @@ class ReadyTable:
     def _event_codes(self, column: pl.Series, censored: str | None, cause: str | None) -> pl.Series:
         found = column.unique().sort()
         where = f"Column {column.name!r} of {self.path} holds {listing(found)}"
+        if column.dtype.is_numeric():  # The file's 01 was read as 1.
+            censored, cause = (own and re.sub(r"^0+(?=\d)", "", own) for own in (censored, cause))
         if censored is None and not column.dtype.is_numeric():
             try:
                 answers = yes_no(column)

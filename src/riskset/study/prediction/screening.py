@@ -1,4 +1,4 @@
-"""Columns of a ready table that must not be predictors: identifiers, and the outcome again."""
+"""Columns of a ready table that must not be predictors: names, and the outcome again."""
 
 import numpy as np
 import polars as pl
@@ -11,16 +11,6 @@ _MANY = 20
 _RARE_LEVEL = 5
 _ALL_BUT = 0.99
 _IN_STEP, _SET_BY_ENTRY, _SAMPLE = 0.97, 0.9, 2_000
-
-
-def is_serial_number(column: pl.Series) -> bool:
-    """Whether whole numbers all differ, though a measurement of that spread would often repeat.
-
-    Row numbers and ids often follow the outcome, as when a file was sorted by it.
-    """
-    if not column.dtype.is_integer() or column.has_nulls() or column.n_unique() < len(column):
-        return False
-    return bool(len(column) ** 2 / 2 > _MANY * np.ptp(column.to_numpy().astype(float)))
 
 
 def check_predictors(X: pl.DataFrame, y: Outcome) -> None:

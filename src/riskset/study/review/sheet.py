@@ -15,6 +15,7 @@ from riskset.core.errors import InputError, listing
 from riskset.core.export import write_table
 from riskset.core.table_files import folded, open_table
 from riskset.core.tables import file_rows, find_column, read_table, yes_no
+from riskset.core.workbooks import other_sheets
 
 ANSWER = "had_event"
 FIXED_ANSWER = "had_event_by_fixed_date"
@@ -164,7 +165,7 @@ class _Sheet:
         self._file = open_table(path)
         text = ["chart", WINDOWS[question], question]
         self._require_columns([*text, *_DESIGN])
-        cells = read_table(path, text=text, columns=[*text, *_DESIGN])
+        cells = read_table(path, text=text, numbers=_DESIGN, columns=[*text, *_DESIGN])
         cells.columns = ["chart", "window", "answer", *_DESIGN]
         if cells.is_empty():
             raise InputError(f"{path} has no rows. Draw the sheet again with riskset review.")
@@ -226,6 +227,7 @@ class _Sheet:
             raise InputError(
                 f"{self._path} has no column {listing(absent)}. Use a sheet that riskset review "
                 "drew for a study with this section, and keep all of its columns."
+                f"{other_sheets(self._path)}"
             )
 
     def _check_ids(self) -> None:
