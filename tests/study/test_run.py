@@ -220,3 +220,12 @@ def test_a_review_draws_the_same_charts_from_only_the_features_that_it_needs(tmp
     sheet = study.review(30)
     assert ("data" in vars(study)) == ("/" in str(baseline))
     assert sheet.equals(draw_sheet(study.data, 30, study.settings.incidence, None))
+
+
+def test_a_model_gets_no_code_that_repeats_a_named_feature(tmp_path):
+    prediction = {"horizon": "3y", "models": ["boost"], "split": "random"}
+    study = study_of(tmp_path, features={"named": NAMED}, prediction=prediction)
+    names = study.run().models["boost"].model.feature_names_in_
+    copy, other = "measurement/LOINC/33914-3", "measurement/LOINC/39156-5"
+    assert study.features()[copy].equals(study.features()["egfr"])
+    assert {"egfr", copy, other} & set(names) == {"egfr", other}

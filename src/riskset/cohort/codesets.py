@@ -18,6 +18,7 @@ from riskset.core.errors import InputError, listing, plural
 from riskset.core.settings import Section, StudyPath
 from riskset.core.table_files import folded
 from riskset.core.tables import file_rows, read_table
+from riskset.core.workbooks import other_sheets
 
 _MOST_TITLE_ROWS = 10
 
@@ -132,6 +133,7 @@ def _read_code_list(path: Path) -> dict[str, Any]:
         raise InputError(
             f"{path} needs a column headed 'code' with at least one code under it. "
             f"It has {plural(len(table), 'row')} under {listing(table.columns)}."
+            f"{other_sheets(path)}"
         )
     if listed["code"].null_count():
         where = file_rows(path, [False] * skipped + list(listed["code"].is_null()))

@@ -33,7 +33,13 @@ def compare_models(
     build = cache(lambda own: features.frame([own]).to_series())
 
     def columns(training: Ints) -> tuple[FeatureColumn, ...]:
-        return expert + features.choose(training)
+        def values(own: FeatureColumn) -> bytes:
+            return build(own).gather(training).cast(pl.Float64).to_numpy().tobytes()
+
+        # A code that just repeats a named feature would split its importance.
+        taken = {values(own) for own in expert if own.kind == "named"}
+        chosen = features.choose(training)
+        return expert + tuple(own for own in chosen if not taken or values(own) not in taken)
 
     named = [own.name for own in expert] if features.rules.named else []
     names = settings.models
