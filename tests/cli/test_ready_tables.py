@@ -92,6 +92,12 @@ def test_leading_zeros_in_a_predictor_are_named(run, command):
     assert "'age' has leading zeros" in run(command, CLEAN.with_columns(padded("age", 3)))
 
 
+def test_codes_that_are_mostly_not_numbers_may_have_leading_zeros(run):
+    codes = [*(f"0{n}" for n in range(380, 402)), *(f"V{n}" for n in range(10, 38))]
+    table = CLEAN.with_columns(diagnosis=pl.Series(codes * 6))
+    assert "'diagnosis'" in run(COMPARE, table)["design"]["Predictors"]
+
+
 def test_an_outcome_coded_1_and_2(run):
     reviewed = CLEAN.with_columns(chart=pl.when(pl.col("pid") % 2 == 0).then("died"))
     coded = reviewed.with_columns(pl.col("died") + 1)

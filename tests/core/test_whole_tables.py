@@ -65,6 +65,11 @@ def test_notes_of_several_lines_are_read(read, position, note):
     assert len(read(with_notes({5: note, 6: note}, position=position))) == 39
 
 
+def test_one_note_among_others_may_look_like_rows_by_chance(read):
+    notes = {5: '"Cough, fever\n10mg, daily"', 9: '"two\nlines"', 12: '"seen\nwell"'}
+    assert len(read(with_notes(notes, position=1))) == 39
+
+
 def test_a_description_of_two_lines_in_a_code_list_is_read(read):
     assert len(read('code,name\nI50,"Heart failure\nType 2, chronic"\nI21,MI\n')) == 2
 

@@ -253,8 +253,7 @@ class Delimited(TableFile):
             if not quotes.may_hide_rows(file, *shape):
                 return None
         with self._text() as text:
-            rows = enumerate(layout.split(text, self.delimiter), 1)
-            return next((number for number, row in rows if quotes.hides_rows(row, *shape)), None)
+            return quotes.first_stray(layout.split(text, self.delimiter), *shape)
 
     @cached_property
     def _uniform(self) -> Path:

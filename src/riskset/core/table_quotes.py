@@ -6,7 +6,8 @@ that the cell's lines look like rows of the table.
 
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import IO
 
 import numpy as np
@@ -17,6 +18,7 @@ from riskset.core.table_layout import split
 
 _BLOCK, _OVERLAP = 1_000_000, 10_000
 _MANY_CELLS = 20  # More would only make the pattern slower.
+_ENOUGH_NOTES = 1_000
 
 
 def may_hide_rows(file: IO[bytes], separator: str, width: int) -> bool:
@@ -29,10 +31,21 @@ def may_hide_rows(file: IO[bytes], separator: str, width: int) -> bool:
         if (is_open := _has_open_quote(block)) or unfinished:
             text = pl.Series([(unfinished + block).decode(errors="replace")])
             for found in text.str.extract_all(record).item():
-                if hides_rows(next(split(io.StringIO(found, None), separator)), separator, width):
+                if _hides_rows(next(split(io.StringIO(found, None), separator)), separator, width):
                     return True
         unfinished = block[block.rfind(b"\n", 0, -_OVERLAP) + 1 :] if is_open else b""
     return False
+
+
+def first_stray(rows: Iterable[Sequence[str]], separator: str, width: int) -> int | None:
+    """The number of the first row that hides others, unless most cells of several lines are notes.
+
+    Among many notes some look like rows by chance, and a program that quotes notes leaves no stray.
+    """
+    long = ((number, row) for number, row in enumerate(rows, 1) if "\n" in "".join(row))
+    hiding = {n: _hides_rows(row, separator, width) for n, row in islice(long, _ENOUGH_NOTES)}
+    strays = [number for number in hiding if hiding[number]]
+    return strays[0] if strays and len(strays) * 2 >= len(hiding) else None
 
 
 def _has_open_quote(block: bytes) -> bool:
@@ -44,7 +57,7 @@ def _has_open_quote(block: bytes) -> bool:
     return bool(np.bitwise_xor.reduceat((text == ord('"')).view(np.uint8), np.r_[0, starts]).any())
 
 
-def hides_rows(row: Sequence[str], separator: str, width: int) -> bool:
+def _hides_rows(row: Sequence[str], separator: str, width: int) -> bool:
     """Whether a cell's lines, with the cells around it, are mostly rows like the first."""
     for position, cell in enumerate(row):
         if "\n" in cell and separator in cell:

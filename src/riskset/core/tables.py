@@ -267,10 +267,8 @@ def refuse_padded_numbers(
     """Refuse predictors that only leading zeros made text, with too many values for codes."""
     for column in (own for own in columns if own.dtype == pl.String):
         padded = column.str.contains(cells.PADDED)
-        if (
-            padded.any()
-            and column.cast(pl.Float64, strict=False).drop_nulls().n_unique() > _MOST_CODES
-        ):
+        numbers = column.drop_nulls().unique().cast(pl.Float64, strict=False)
+        if padded.any() and numbers.count() > max(_MOST_CODES, numbers.null_count()):
             raise InputError(
                 f"Column {column.name!r} has leading zeros, as in {column.filter(padded)[0]!r}, in "
                 f"{file_rows(path, padded, options)}, so it may hold codes. If it holds numbers, "
