@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from riskset import InputError, RisksetWarning
 from riskset.cohort import FeatureRules, build_features, count_codes
+from riskset.cohort.static import static_columns
 from riskset.records import RecordsSettings
 from riskset.records.column_names import identifies
 from tests.records.studies import cohort_of, opened, rows, write_tables
@@ -168,6 +169,13 @@ def test_numbers_may_be_named_as_categories(read):
     assert rows(read(patients, categories=["Smoker"]).patients, "smoker") == [("1",), ("X",)]
     with pytest.raises(InputError, match="no column 'smokr'"):
         read(categories=["smokr"])
+
+
+@pytest.mark.parametrize(("keep_case", "levels"), [([], 1), (["Smoker"], 2)])
+def test_named_categories_are_one_level_in_any_case(read, keep_case, levels):
+    records = read(PATIENTS.replace("no", "Yes"), categories=["smoker"], keep_case=keep_case)
+    cohort = cohort_of(records, ["0389", "250.0"], "death", end=date(2020, 5, 7))
+    assert static_columns(records, cohort, ["smoker"]).n_unique() == levels
 
 
 def test_a_column_taken_for_an_identifier_says_so_when_asked_for(read):

@@ -8,6 +8,8 @@ from riskset.cohort.population import Population
 from riskset.cohort.queries import fetch
 from riskset.core.errors import InputError, listing, warn
 from riskset.core.frames import require_columns
+from riskset.core.labels import one_case
+from riskset.core.table_files import folded
 from riskset.records.column_names import identifies, tells_future
 from riskset.records.records import Records
 
@@ -38,6 +40,11 @@ def static_columns(
         return pl.DataFrame()
     members = records.patients.semi_join(cohort.anchors, "patient_id")
     table = cohort.align(fetch(members.select("patient_id", *wanted))).drop("patient_id")
+    # Text from a server, or named as a category, has not been through the rules for files.
+    kept = set(map(folded, records.keep_case))
+    table = table.with_columns(
+        one_case(own) for own in table if own.dtype == pl.String and folded(own.name) not in kept
+    )
     if names is not None:
         return table
     columns = [column for column in table if _is_characteristic(column)]

@@ -34,6 +34,7 @@ def open_records(settings: RecordsSettings, *, spark: Any = None) -> Records:
         )
     with step("Reading the records"), querying():
         records = _READERS[settings.format](_store(settings, spark), settings)
+    records = replace(records, keep_case=settings.keep_case)
     shifted = records.shifted if settings.shifted_dates is None else settings.shifted_dates
     if not shifted:
         return replace(records, shifted=False)

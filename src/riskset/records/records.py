@@ -53,6 +53,8 @@ class Records:
         `alias_key` or its `code`. Where `needs_system` is true the code could be mistaken for
         another, so it matches only a code set that names its system. OMOP's `events` also has
         `source_value`, the code as the hospital wrote it, whose system is called "source".
+    keep_case
+        The static columns in which words that differ only in case are different categories.
     """
 
     patients: ibis.Table
@@ -68,3 +70,4 @@ class Records:
     shifted: bool = False
     period_caution: str = ""
     aliases: ibis.Table | None = None
+    keep_case: tuple[str, ...] = ()
