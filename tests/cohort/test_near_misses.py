@@ -10,6 +10,10 @@ USED = {
     "ICD10": ["I10", "I21.9", "I219", "I50.1", "I50.9", "I63.9", "V10.0"],
     "ICD9": ["5849", "25000"],
     "SNOMED": ["250123009", "38341003"],
+    "ICD9Proc": ["4311"],
+    "ICD10PCS": ["B2011ZZ"],
+    "ATC": ["I10AA02"],
+    "CTV3": ["B312.", "b312.", "G30..", "G301.", "XaIfa"],
     "RxNorm": ["460312"],
     "drug": ["Furosemide", "furosemide"],
 }
@@ -32,6 +36,8 @@ def records():
         ("584", "'5849'"),
         ("250.*", "'25000'"),
         ("Furosemide", "'furosemide'"),
+        ("5845-5849", "'5849'"),
+        ("b312", "'b312.'"),
     ],
 )
 def test_lost_records_are_named(records, entry, lost):
@@ -46,6 +52,9 @@ def test_lost_records_are_named(records, entry, lost):
         ["I50", "I50.1"],
         ["I50.x", "I5*"],
         ["4603", "38341", "250123-7"],
+        ["431", "B20"],
+        ["0002-8215*", "00088-2220"],
+        ["b312.", "G30..", "XaIfA", "g3*"],
         {"codes": ["I50"], "source": "procedure"},
         {"any_of": [{"codes": ["I50"]}], "above": 0},
         {"codes": ["V10"], "system": "ICD9"},
@@ -54,7 +63,12 @@ def test_lost_records_are_named(records, entry, lost):
     ],
 )
 def test_a_list_that_loses_nothing_passes(records, codes):
-    assert find_near_misses(records, [CodeSet.model_validate(codes)]) == []
+    assert not find_near_misses(records, [CodeSet.model_validate(codes)])
+
+
+def test_procedures_have_codes_below_them_where_their_system_is_named(records):
+    (message,) = find_near_misses(records, [CodeSet(codes=["431"], system="ICD9Proc")])
+    assert "'4311'" in message
 
 
 @pytest.mark.parametrize("system", ["ICD-10", "icd10cm"])

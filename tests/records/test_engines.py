@@ -11,6 +11,7 @@ from polars.testing import assert_frame_equal
 
 from riskset import InputError
 from riskset.cohort import CodeSet, FeatureRules, build_features, count_codes
+from riskset.cohort.near_misses import find_near_misses
 from riskset.cohort.queries import fetch, matches
 from riskset.cohort.sequences import build_sequences
 from riskset.records import RecordsSettings, open_records
@@ -123,6 +124,21 @@ def test_an_omop_study_is_identical(on_engine, on_duckdb):
             getattr(sequences, field.name), getattr(known_sequences, field.name)
         )
     assert there.quality() == here.quality()
+    (message,) = find_near_misses(there, [CodeSet(codes="K92", system="ICD10CM")])
+    assert "'K92.2' did not count" in message
+
+
+def test_near_misses_on_postgres_do_not_compare_every_concept_with_every_code(
+    on_postgres, monkeypatch
+):
+    # With so little memory, the planner treats these tables as it does a hospital's.
+    monkeypatch.setenv("PGOPTIONS", "-c work_mem=64kB -c statement_timeout=10s")
+    tables, name = random_omop(), "condition_occurrence"
+    keys = pl.Series(range(1000, 101_000))
+    tables[name] = tables[name].sample(len(keys), with_replacement=True, seed=0)
+    tables[name] = tables[name].with_columns(condition_concept_id=keys % 20_000)
+    tables["concept"] = tables["concept"][[1] * len(keys)].with_columns(concept_id=keys)
+    assert not find_near_misses(on_postgres("omop", tables), [CodeSet(codes="1000")])
 
 
 @pytest.mark.parametrize("engine", ["duckdb", "postgres", "spark"])

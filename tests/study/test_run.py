@@ -10,8 +10,10 @@ import pytest
 import riskset as rs
 from riskset.report import render
 from riskset.study.description.curves import CodedIncidence
+from riskset.study.description.quality import DataQuality
 from riskset.study.results import Results, StoredModel
 from riskset.study.review.draw import draw_sheet
+from riskset.study.sharing.disclosure import Disclosure
 from tests.study.records import DRUGS, HEART_FAILURE, simulated, study_of
 
 pytestmark = pytest.mark.xdist_group("study")
@@ -188,7 +190,15 @@ def test_the_report_says_when_late_entry_makes_a_curve_unreliable():
 def test_a_code_spelt_otherwise_is_pointed_out_though_others_in_its_set_match(tmp_path, code):
     study = study_of(tmp_path, 90, features={"named": {"risky": {"codes": ["E11*", code]}}})
     with pytest.warns(rs.RisksetWarning, match=rf"'Z72.0' did not count as '{re.escape(code)}'"):
-        assert "Z72.0" in study.cohort().cautions[0]
+        (caution,) = study.cohort().cautions
+    assert code in caution
+    assert "Z72.0" not in caution  # One patient alone may have it, and the report is shared.
+
+
+def test_a_count_of_all_the_records_does_not_give_away_a_small_exclusion():
+    counts = {"patients taken to be alive": 102, "repeats": 60, "undated": 105}
+    shown = DataQuality(counts, {}, cohort_size=100).shareable(Disclosure())["records"]
+    assert [row["count"] for row in shown] == [None, 60, 105]
 
 
 def test_a_set_may_list_both_spellings_and_codes_that_never_occur(tmp_path):

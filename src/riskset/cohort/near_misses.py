@@ -12,13 +12,16 @@ from typing import NamedTuple
 import polars as pl
 
 from riskset.cohort.codesets import CodeSet
-from riskset.cohort.queries import events_without, fetch, held, matches
+from riskset.cohort.queries import among, events_without, fetch, matches
 from riskset.core.errors import listing
 from riskset.records.records import Records
 
 # In ICD and ATC a longer code lies below a shorter one. In SNOMED or RxNorm that is chance.
 _NESTED_SYSTEM = re.compile("icd|atc")
 _NESTED_CODE = re.compile(r"[A-Za-z]\d\d[\w.]*|\d{3}\.\d+")
+_PROCEDURES = re.compile("icd.*(proc|pcs)")
+_READ_CODE = re.compile(r"[A-Za-z][\w.]{3}\.(\d\d)?")  # G30.., or G30..00.
+_DRUG_PRODUCT = re.compile(r"(\d\d)\d{2,3}-(?!\1)")  # The NDC 0002-8215 is no range.
 _LONGEST_ICD9 = 5
 # A code or a range of them, as papers and SQL write it: I50, I50.x, I50%, I60-I69.
 _STEM = r"([a-z]\d[\da-w]*|\d{3,})[x%_?*]*"
@@ -26,41 +29,56 @@ _SPAN = re.compile(rf"{_STEM}(?:\s*[-\N{{EN DASH}}]\s*(?:{_STEM})?)?")
 
 
 class _Used(NamedTuple):
-    """A code of the records. They sort by `bare`: without dots or capitals."""
+    """A code of the records. They sort by `bare`: without dots or capitals.
+
+    Among Read codes, b312. is a drug and B312. a tumour, and a list names every code it means.
+    """
 
     bare: str
     code: str
     system: str
+    is_read: bool
 
     @property
     def is_nested(self) -> bool:
-        return bool(_NESTED_SYSTEM.match(self.system) or _NESTED_CODE.fullmatch(self.code))
+        nested = _NESTED_SYSTEM.match(self.system) or _NESTED_CODE.fullmatch(self.code)
+        return bool(nested) and not self.is_read
 
 
-def find_near_misses(records: Records, sets: Iterable[CodeSet]) -> list[str]:
-    """A message for each list of codes whose spelling, or whose system's, loses records."""
-    used, messages = _used_codes(records), []
+def find_near_misses(records: Records, sets: Iterable[CodeSet]) -> dict[str, str]:
+    """A message for each list of codes whose spelling, or whose system's, loses records.
+
+    Each maps to its wording for a report, which names no code that a lone patient may have.
+    """
+    messages: dict[str, str] = {}
+    used = _used_codes(records)
     systems = {each.system for each in used}
     for whole in sets:
         for part in _lists(whole):
             system = (part.system or "").lower()
             if system and system not in systems:
-                messages += _other_system(records, whole, part, systems)
+                messages |= {own: own for own in _other_system(records, whole, part, systems)}
             else:
                 own = [each for each in used if each.system == system] if system else used
-                messages += _other_codes(records, whole, part, own)
-    return list(dict.fromkeys(messages))
+                messages |= _other_codes(records, whole, part, own)
+    return messages
 
 
 def _used_codes(records: Records) -> list[_Used]:
-    if (aliases := records.aliases) is None:
-        known = records.events.select("code", "system")
-    else:
-        seen = held(records.events.select("code", "system", "alias_key").distinct())
-        aliases = aliases.filter(aliases.key.isin(seen.code) | aliases.key.isin(seen.alias_key))
-        known = seen.select("code", "system").union(aliases.select("code", "system"))
-    found = fetch(known.distinct()).drop_nulls().iter_rows()
-    return sorted(_Used(_bare(code), code, system.lower()) for code, system in found)
+    aliases, names = records.aliases, ["code", "system"]
+    seen = fetch(
+        records.events.select(*names, *([] if aliases is None else ["alias_key"])).distinct()
+    )
+    known = set(seen[names].drop_nulls().iter_rows())
+    if aliases is not None:
+        # Given two subqueries joined by OR, PostgreSQL compares every concept with every code.
+        keys = pl.concat([seen["code"], seen["alias_key"]]).drop_nulls().unique().to_list()
+        answering = aliases.filter(among(aliases.key, keys)).select(names)
+        known |= set(fetch(answering).drop_nulls().iter_rows())
+    read = {system for code, system in known if _READ_CODE.fullmatch(code)}
+    return sorted(
+        _Used(_bare(code), code, system.lower(), system in read) for code, system in known
+    )
 
 
 def _lists(codes: CodeSet) -> Iterator[CodeSet]:
@@ -88,7 +106,9 @@ def _plain_system(system: str) -> str:
     return re.sub(r"\W|_", "", system.lower()).removesuffix("cm")
 
 
-def _other_codes(records: Records, whole: CodeSet, part: CodeSet, used: list[_Used]) -> list[str]:
+def _other_codes(
+    records: Records, whole: CodeSet, part: CodeSet, used: list[_Used]
+) -> dict[str, str]:
     listed = set(whole.listed)
     prefixes = tuple(entry[:-1] for entry in listed if entry.endswith("*"))
     # Whoever lists I50.1 beside I50 has chosen among the codes below it.
@@ -96,21 +116,22 @@ def _other_codes(records: Records, whole: CodeSet, part: CodeSet, used: list[_Us
     meant = {
         each.code: entry
         for entry in part.codes
-        for each in (*_respelt(entry, used), *_spanned(entry, used, parents))
+        for each in (*_respelt(entry, used), *_spanned(entry, used, parents, part.system))
         if each.code not in listed and not each.code.startswith(prefixes)
     }
     if not meant:
-        return []
+        return {}
     lost = _lost(records, whole, part.model_copy(update={"codes": tuple(meant)}))
     if not len(lost):
-        return []
+        return {}
     # A record that is found by an alias has another code of its own.
     missed = sorted(meant.keys() & set(lost)) or sorted(meant)
-    return [
-        f"Records of {listing(missed)} did not count as "
-        f"{listing(dict.fromkeys(meant[code] for code in missed))}. If they should, list them too: "
-        "codes match as written, dots and case included, and only a trailing * makes a prefix."
-    ]
+    fault = (
+        f"did not count as {listing(dict.fromkeys(meant[code] for code in missed))}. If they "
+        "should, list them too: codes match as written, dots and case included, and only a "
+        "trailing * makes a prefix."
+    )
+    return {f"Records of {listing(missed)} {fault}": f"Records of similar codes {fault}"}
 
 
 def _lost(records: Records, whole: CodeSet, wider: CodeSet) -> pl.Series:
@@ -123,24 +144,34 @@ def _respelt(entry: str, used: list[_Used]) -> list[_Used]:
     stem = entry.removesuffix("*")
     bare = _bare(stem)
     near = [each for each in _between(used, bare, bare) if _dots_agree(stem, each.code)]
+    cased = stem.replace(".", "")
+    near = [each for each in near if not each.is_read or each.code.startswith(cased)]
     if stem == entry:
         near = [each for each in near if each.bare == bare]
     elif "." in stem:  # 250.* may mean 25000, but not the SNOMED code 250123009.
         near = [each for each in near if each.is_nested or len(each.bare) <= _LONGEST_ICD9]
-    systems = {each.system for each in near if each.code.startswith(stem)}
-    others = (each for each in near if not each.code.startswith(stem))
+    end = None if stem == entry else len(stem)
+    systems = {each.system for each in near if each.code[:end] == stem}
+    others = (each for each in near if each.code[:end] != stem)
     return [each for each in others if each.system in systems or not systems]
 
 
-def _spanned(entry: str, used: list[_Used], parents: set[str]) -> Iterator[_Used]:
+def _spanned(entry: str, used: list[_Used], parents: set[str], system: str | None) -> list[_Used]:
     """The codes below the entry, or in the ranges that it seems to list."""
     spans = [_SPAN.fullmatch(piece.strip()) for piece in re.split("[,;]", _bare(entry))]
-    if _bare(entry) in parents or (len(spans) == 1 and entry.endswith("*") and "-" not in entry):
-        return
-    for span in filter(None, spans):
-        for each in _between(used, span[1], span[2] or span[1]):
-            if each.is_nested and _dots_agree(entry, each.code):
-                yield each
+    is_prefix = len(spans) == 1 and entry.endswith("*") and "-" not in entry
+    if is_prefix or _bare(entry) in parents or _DRUG_PRODUCT.match(entry):
+        return []
+    near = [
+        each
+        for span in filter(None, spans)
+        for each in _between(used, span[1], span[2] or span[1])
+        if each.is_nested and _dots_agree(entry, each.code)
+        # The diagnoses 431 and B20 have nothing to do with the procedures 4311 and B2011ZZ.
+        if system or not _PROCEDURES.match(each.system)
+    ]
+    systems = {each.system for each in near if each.code == entry}
+    return [each for each in near if each.system in systems or not systems]
 
 
 def _between(used: list[_Used], low: str, high: str) -> list[_Used]:

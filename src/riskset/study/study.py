@@ -150,7 +150,7 @@ class Study:
         cohort = build_cohort(self.records, rules.cohort, rules.outcome, rules.follow_up)
         for message in (missed := find_near_misses(self.records, code_sets_in(rules))):
             warn(message)
-        cohort = replace(cohort, cautions=(*cohort.cautions, *missed))
+        cohort = replace(cohort, cautions=(*cohort.cautions, *missed.values()))
         if rules.exposure is None or not len(cohort):
             return cohort, None
         exposure = assign_exposure(self.records, cohort, rules.exposure)

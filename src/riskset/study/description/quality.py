@@ -24,14 +24,16 @@ class DataQuality(Printable):
         return cls(data.records.quality(), data.cohort.counts, len(data.cohort))
 
     def shareable(self, disclosure: Disclosure) -> Document:
-        def rows(counts: Mapping[str, int], of: int | None) -> list[Document]:
-            return [
-                {"check": check, "count": disclosure.count(n, of)} for check, n in counts.items()
-            ]
-
+        size = self.cohort_size
+        # A count in the records may be of all their patients, and so give away a small exclusion.
+        records = {
+            check: None if disclosure.is_small(n - size) else disclosure.count(n)
+            for check, n in self.records.items()
+        }
+        patients = {check: disclosure.count(n, size) for check, n in self.patients.items()}
         return {
-            "records": rows(self.records, None),
-            "patients": rows(self.patients, self.cohort_size),
+            part: [{"check": check, "count": n} for check, n in counts.items()]
+            for part, counts in {"records": records, "patients": patients}.items()
         }
 
     def _display(self) -> tuple[str, pl.DataFrame | None]:
