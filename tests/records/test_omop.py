@@ -61,7 +61,8 @@ def test_a_source_code_without_its_dot_is_pointed_out(records):
     def messages(code):
         return find_near_misses(records, [CodeSet(codes=[code], system="ICD10CM")])
 
-    assert "'E11.9' did not count as 'E119'" in messages("E119")[0]
+    (message,) = messages("E119")
+    assert "'E11.9' did not count as 'E119'" in message
     assert not messages("E11.9")
 
 
